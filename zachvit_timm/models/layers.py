@@ -1,0 +1,119 @@
+"""Layers shared by the small models. `**place` is always PyTorch's `device` and `dtype`."""
+
+from typing import Any
+
+import torch
+from timm.layers import to_2tuple
+from timm.models import register_notrace_function
+from torch import Tensor, nn
+
+from . import ops
+
+
+class Linear(nn.Linear):
+    """A linear layer that starts as Keras's does: Glorot-uniform for each of `matrices` stacked matrices."""
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = True, matrices: int = 1, **place: Any) -> None:
+        self.matrices = matrices
+        super().__init__(inputs, outputs, bias, **place)
+
+    def reset_parameters(self) -> None:
+        for matrix in self.weight.detach().chunk(self.matrices):
+            nn.init.xavier_uniform_(matrix)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.linear(x, self.weight, self.bias)
+
+
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.dropout(x, self.p) if self.training and self.p > 0 else x
+
+
+def layer_norm(width: int, **place: Any) -> nn.LayerNorm:
+    return nn.LayerNorm(width, eps=1e-6, **place)
+
+
+def dense(inputs: int, outputs: int, drop_rate: float, **place: Any) -> nn.Sequential:
+    """Linear, ReLU, dropout."""
+    return nn.Sequential(Linear(inputs, outputs, **place), nn.ReLU(), Dropout(drop_rate))
+
+
+@register_notrace_function
+def patchify(x: Tensor, size: int) -> Tensor:
+    """[batch, channels, height, width] to [batch, patches, channels * size * size], row by row."""
+    batch, channels, height, width = x.shape
+    if height % size != 0 or width % size != 0:
+        raise ValueError(f"The image is {height}x{width}: resize it so that both sides are multiples of {size}.")
+    grid = x.reshape(batch, channels, height // size, size, width // size, size)
+    return grid.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
+
+
+def patch_grid(img_size: int | tuple[int, int], patch_size: int) -> tuple[int, int]:
+    height, width = to_2tuple(img_size)
+    if height % patch_size or width % patch_size:
+        raise ValueError(f"img_size {height}x{width} is not a multiple of the patch size, {patch_size}.")
+    return height // patch_size, width // patch_size
+
+
+class PatchProjection(nn.Conv2d):
+    """A linear layer on flattened patches, stored as a convolution so that timm can adapt its channels."""
+
+    def __init__(self, in_chans: int, width: int, patch_size: int, **place: Any) -> None:
+        super().__init__(in_chans, width, patch_size, patch_size, **place)
+
+    def reset_parameters(self) -> None:
+        nn.init.xavier_uniform_(self.weight.detach().flatten(1))
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.linear(patchify(x, self.stride[0]), self.weight.flatten(1), self.bias)
+
+
+class PatchEmbed(nn.Module):
+    """Image to tokens: one linear layer per patch, then `after`."""
+
+    def __init__(self, in_chans: int, width: int, patch_size: int, after: nn.Module, **place: Any) -> None:
+        super().__init__()
+        self.proj = PatchProjection(in_chans, width, patch_size, **place)
+        self.after = after
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.after(self.proj(x))
+
+
+class SelfAttention(nn.Module):
+    """Pre-norm attention with `units` inner channels, projected back to `width` and added to its input."""
+
+    def __init__(self, width: int, units: int, heads: int, drop_rate: float, **place: Any) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm = layer_norm(width, **place)
+        self.qkv = Linear(width, 3 * units, matrices=3, **place)
+        self.attn_drop = nn.Dropout(drop_rate)  # holds the rate, where tools that switch dropout look for it
+        self.proj = Linear(units, width, **place)
+        self.drop = Dropout(drop_rate)
+
+    def forward(self, x: Tensor) -> Tensor:
+        rate = self.attn_drop.p if self.attn_drop.training else 0.0
+        return x + self.drop(self.proj(ops.attention(self.qkv(self.norm(x)), self.heads, rate)))
+
+
+class AttentionPool(nn.Module):
+    """The weighted mean of Ilse et al. (2018), over all axes between batch and channels."""
+
+    def __init__(self, width: int, hidden: int, **place: Any) -> None:
+        super().__init__()
+        self.score = nn.Sequential(Linear(width, hidden, **place), nn.Tanh(), Linear(hidden, 1, False, **place))
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.flatten(1, -2)
+        return (torch.softmax(self.score(x), 1) * x).sum(1)
+
+
+class MeanPool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.mean(1)

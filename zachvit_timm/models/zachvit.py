@@ -1,0 +1,59 @@
+"""ZACH-ViT: two width-changing transformer blocks with no positions and no class token."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from .base import TokenClassifier
+from .heads import Head
+from .layers import Linear, PatchEmbed, SelfAttention, dense, layer_norm, patch_grid
+
+
+class Block(nn.Module):
+    """Attention at the input width, then one linear layer to `units`; the skip path follows the width."""
+
+    def __init__(self, width: int, units: int, drop_rate: float, **place: Any) -> None:
+        super().__init__()
+        self.attn = SelfAttention(width, units, 8, drop_rate, **place)
+        self.norm = layer_norm(width, **place)
+        self.mlp = dense(width, units, drop_rate, **place)
+        self.skip = nn.Identity() if width == units else Linear(width, units, **place)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.attn(x)
+        return self.skip(x) + self.mlp(self.norm(x))
+
+
+class ZachViT(TokenClassifier):
+    """ZACH-ViT, or hZACH-ViT if a `geometry` is named. `img_size` is only checked: any multiple of the patch works."""
+
+    order_free = True
+
+    def __init__(
+        self,
+        num_classes: int = 8,
+        in_chans: int = 3,
+        img_size: int | tuple[int, int] | None = None,
+        patch_size: int = 16,
+        global_pool: str = "avg",
+        drop_rate: float = 0.1,
+        geometry: str | None = None,
+        curvature: float | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        place = {"device": device, "dtype": dtype}
+        patch_grid(img_size or patch_size, patch_size)
+        if geometry is None and curvature is not None:
+            raise TypeError("curvature applies to the hzachvit_* models only.")
+        curvature = 0.1 if curvature is None else curvature
+        super().__init__(
+            PatchEmbed(in_chans, 128, patch_size, nn.ReLU(), **place),
+            [Block(128, 128, drop_rate, **place), Block(128, 64, drop_rate, **place)],
+            (128, 128, 64),
+            Head((64, 128, 64), num_classes, drop_rate, geometry, curvature, **place),
+            in_chans=in_chans,
+            num_classes=num_classes,
+            patch_size=patch_size,
+            global_pool=global_pool,
+        )

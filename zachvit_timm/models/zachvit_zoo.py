@@ -1,0 +1,160 @@
+"""Every entry point beside its configuration, as timm's registry requires."""
+
+from typing import Any
+
+from timm.models import build_model_with_cfg, generate_default_cfgs, get_pretrained_cfg, register_model
+from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
+from torch import nn
+
+from .backbones import BackboneClassifier, adopt_backbone_weights
+from .mil import ABMIL, TransMIL
+from .minimal_vit import MinimalViT
+from .zachvit import ZachViT
+
+__all__: list[str] = []
+
+# The whole image, resized and divided by 255.
+_INPUT = {"input_size": (3, 224, 224), "interpolation": "bilinear", "crop_mode": "squash", "crop_pct": 1.0}
+
+
+def _small(num_classes: int = 2, **changes: Any) -> dict[str, Any]:
+    return {
+        **_INPUT,
+        "mean": (0.0, 0.0, 0.0),
+        "std": (1.0, 1.0, 1.0),
+        "num_classes": num_classes,
+        "first_conv": "patch_embed.proj",
+        "classifier": "head.fc",
+        "license": "apache-2.0",
+        **changes,
+    }
+
+
+def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
+    """The configuration of a model whose backbone can start from timm's checkpoint `source`."""
+    stock = get_pretrained_cfg(source)
+    return {
+        **_INPUT,
+        "hf_hub_id": f"timm/{source}",
+        "num_classes": 2,
+        "pool_size": (7, 7),
+        "first_conv": f"backbone.{stock.first_conv}",
+        "classifier": "head.fc",
+        "license": stock.license,
+        **changes,
+    }
+
+
+default_cfgs = generate_default_cfgs(
+    {
+        "zachvit": _small(8),
+        "hzachvit_poincare": _small(8),
+        "hzachvit_klein": _small(8),
+        "hzachvit_spherical": _small(8),
+        "zachbase_minimal_vit": _small(fixed_input_size=True),
+        "zachbase_abmil": _small(),
+        "zachbase_transmil": _small(fixed_input_size=True),
+        "zachbase_resnet50.in1k": _imagenet("resnet50.a1_in1k"),
+        "zachbase_cnn_abmil.in1k": _imagenet("resnet50.a1_in1k"),
+        "zachbase_densenet121.in1k": _imagenet("densenet121.ra_in1k"),
+        "zachbase_efficientnet_b0.in1k": _imagenet("efficientnet_b0.ra_in1k"),
+        "zachbase_convnext_tiny.in1k": _imagenet("convnext_tiny.fb_in1k"),
+        "zachbase_swin_tiny.in1k": _imagenet(
+            "swin_tiny_patch4_window7_224.ms_in1k",
+            num_classes=1000,
+            first_conv="patch_embed.proj",
+            fixed_input_size=True,
+        ),
+    }
+)
+
+
+def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int, **kwargs: Any) -> nn.Module:
+    features = {"feature_cls": "getter", "out_indices": tuple(range(taps))}
+    return build_model_with_cfg(model_class, name, pretrained, feature_cfg=features, **kwargs)
+
+
+def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kwargs: Any) -> nn.Module:
+    kwargs |= {"backbone": backbone, "pretrained_filter_fn": adopt_backbone_weights}
+    return _build(BackboneClassifier, name, pretrained, taps, **kwargs)
+
+
+@register_model
+def zachvit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ZACH-ViT with a linear classifier."""
+    return _build(ZachViT, "zachvit", pretrained, 3, **kwargs)
+
+
+@register_model
+def hzachvit_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ZACH-ViT with prototypes in the Poincare ball."""
+    return _build(ZachViT, "hzachvit_poincare", pretrained, 3, geometry="poincare", **kwargs)
+
+
+@register_model
+def hzachvit_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ZACH-ViT with prototypes in the Klein ball."""
+    return _build(ZachViT, "hzachvit_klein", pretrained, 3, geometry="klein", **kwargs)
+
+
+@register_model
+def hzachvit_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ZACH-ViT with prototypes on the sphere."""
+    return _build(ZachViT, "hzachvit_spherical", pretrained, 3, geometry="spherical", **kwargs)
+
+
+@register_model
+def zachbase_minimal_vit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """A small ViT with learned positions."""
+    return _build(MinimalViT, "zachbase_minimal_vit", pretrained, 9, **kwargs)
+
+
+@register_model
+def zachbase_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """Attention pooling over patches."""
+    return _build(ABMIL, "zachbase_abmil", pretrained, 3, **kwargs)
+
+
+@register_model
+def zachbase_transmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """TransMIL over patches."""
+    return _build(TransMIL, "zachbase_transmil", pretrained, 3, **kwargs)
+
+
+@register_model
+def zachbase_resnet50(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ResNet50 with a 128-wide hidden layer."""
+    return _on_backbone("zachbase_resnet50", "resnet50", pretrained, **kwargs)
+
+
+@register_model
+def zachbase_cnn_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """Attention pooling over ResNet50's feature cells."""
+    kwargs = {"hidden": 512, "global_pool": "attention", **kwargs}
+    return _on_backbone("zachbase_cnn_abmil", "resnet50", pretrained, **kwargs)
+
+
+@register_model
+def zachbase_densenet121(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """DenseNet121 with a 128-wide hidden layer."""
+    return _on_backbone("zachbase_densenet121", "densenet121", pretrained, **kwargs)
+
+
+@register_model
+def zachbase_efficientnet_b0(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """EfficientNetB0 with a 128-wide hidden layer."""
+    return _on_backbone("zachbase_efficientnet_b0", "efficientnet_b0", pretrained, **kwargs)
+
+
+@register_model
+def zachbase_convnext_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ConvNeXt-Tiny with a 128-wide hidden layer."""
+    return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, **kwargs)
+
+
+@register_model
+def zachbase_swin_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """timm's Swin-Tiny, whose sizes are that class's defaults."""
+    features = {"flatten_sequential": True, "out_indices": (0, 1, 2, 3)}
+    kwargs |= {"feature_cfg": features, "pretrained_filter_fn": checkpoint_filter_fn}
+    return build_model_with_cfg(SwinTransformer, "zachbase_swin_tiny", pretrained, **kwargs)
