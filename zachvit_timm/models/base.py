@@ -1,7 +1,7 @@
 """The parts of timm's model interface that do not depend on the architecture."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from timm.models import checkpoint
@@ -15,8 +15,8 @@ from .layers import MeanPool
 class Classifier(nn.Module):
     """Features, then a `Head`. Subclasses give `forward_features`, `forward_head` and `_set_pool`."""
 
-    head: Head
-    num_features: int
+    if TYPE_CHECKING:  # TorchScript cannot read this annotation
+        head: Head
 
     def _set_pool(self, global_pool: str) -> None:
         raise NotImplementedError

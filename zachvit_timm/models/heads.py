@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from . import ops
 from .geometry import GEOMETRIES
 from .layers import Linear, dense
+from .ops import prototype_logits
+
+torch.fx.wrap("prototype_logits")
 
 
 class Prototypes(nn.Linear):
@@ -31,7 +33,7 @@ class Prototypes(nn.Linear):
         nn.init.xavier_uniform_(self.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        logits = ops.prototype_logits(x, self.weight, self.raw_scale, self.geometry, self.curvature)
+        logits = prototype_logits(x, self.weight, self.raw_scale, self.geometry, self.curvature)
         return logits[..., 1:] - logits[..., :1] if self.out_features == 1 else logits
 
 

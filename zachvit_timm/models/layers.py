@@ -4,10 +4,15 @@ from typing import Any
 
 import torch
 from timm.layers import to_2tuple
-from timm.models import register_notrace_function
 from torch import Tensor, nn
 
-from . import ops
+from .ops import attention, dropout, linear
+
+# FX keeps these as calls, so a traced model has the tuned path and can still be scripted.
+torch.fx.wrap("attention")
+torch.fx.wrap("dropout")
+torch.fx.wrap("linear")
+torch.fx.wrap("patchify")
 
 
 class Linear(nn.Linear):
@@ -24,12 +29,12 @@ class Linear(nn.Linear):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.linear(x, self.weight, self.bias)
+        return linear(x, self.weight, self.bias)
 
 
 class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
-        return ops.dropout(x, self.p) if self.training and self.p > 0 else x
+        return dropout(x, self.p) if self.training and self.p > 0 else x
 
 
 def layer_norm(width: int, **place: Any) -> nn.LayerNorm:
@@ -41,7 +46,6 @@ def dense(inputs: int, outputs: int, drop_rate: float, **place: Any) -> nn.Seque
     return nn.Sequential(Linear(inputs, outputs, **place), nn.ReLU(), Dropout(drop_rate))
 
 
-@register_notrace_function
 def patchify(x: Tensor, size: int) -> Tensor:
     """[batch, channels, height, width] to [batch, patches, channels * size * size], row by row."""
     batch, channels, height, width = x.shape
@@ -70,7 +74,7 @@ class PatchProjection(nn.Conv2d):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.linear(patchify(x, self.stride[0]), self.weight.flatten(1), self.bias)
+        return linear(patchify(x, self.stride[0]), self.weight.flatten(1), self.bias)
 
 
 class PatchEmbed(nn.Module):
@@ -99,7 +103,7 @@ class SelfAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rate = self.attn_drop.p if self.attn_drop.training else 0.0
-        return x + self.drop(self.proj(ops.attention(self.qkv(self.norm(x)), self.heads, rate)))
+        return x + self.drop(self.proj(attention(self.qkv(self.norm(x)), self.heads, rate)))
 
 
 class AttentionPool(nn.Module):

@@ -1,14 +1,10 @@
-"""The operations that have a tuned CPU path. Each is the plain formula everywhere else.
-
-They are leaves for FX, so a traced model keeps the tuned path and can still be scripted.
-"""
+"""The operations that have a tuned CPU path. Each is the plain formula everywhere else."""
 
 import functools
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from timm.models import register_notrace_function
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
@@ -42,7 +38,6 @@ def _tuned(x: Tensor) -> bool:
     )
 
 
-@register_notrace_function
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the branch only when it stands alone)
         # Below a million multiplications, setting oneDNN up costs more than it saves.
@@ -51,7 +46,6 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return F.linear(x, weight, bias)
 
 
-@register_notrace_function
 def dropout(x: Tensor, rate: float) -> Tensor:
     if not torch.jit.is_scripting():  # noqa: SIM102
         if _tuned(x) and 0 < rate < 1 and x.numel() > 4096:
@@ -59,7 +53,6 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return F.dropout(x, rate)
 
 
-@register_notrace_function
 def attention(qkv: Tensor, heads: int, rate: float) -> Tensor:
     """Self-attention from qkv [batch, tokens, 3 * width] to [batch, tokens, width], with dropout on its weights."""
     if not torch.jit.is_scripting():  # noqa: SIM102
@@ -69,7 +62,6 @@ def attention(qkv: Tensor, heads: int, rate: float) -> Tensor:
     return F.scaled_dot_product_attention(q, k, v, dropout_p=rate).transpose(1, 2).flatten(2)
 
 
-@register_notrace_function
 def prototype_logits(x: Tensor, prototypes: Tensor, raw_scale: Tensor, space: str, curvature: float) -> Tensor:
     """`-softplus(raw_scale) * distance`, in float32 or better. Autocast lowers none of these operations."""
     if not torch.jit.is_scripting():  # noqa: SIM102

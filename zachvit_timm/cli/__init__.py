@@ -1,0 +1,1 @@
+"""The `zachvit` command: parse, call, print. Commands import their libraries only when they run."""

@@ -1,0 +1,54 @@
+"""The entry point, and the one place where errors become messages."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import InputError
+from . import demo, evaluate, predict, prepare, speed, train
+
+COMMANDS = demo, train, evaluate, predict, prepare, speed
+
+
+def _parser() -> argparse.ArgumentParser:
+    about = "Small vision models for medical images. Research software, not a medical device."
+    parser = argparse.ArgumentParser("zachvit", description=about)
+    parser.add_argument("--version", action="version", version=f"zachvit {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.add_argument("--quiet", action="store_true", help="no progress bars or notes")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(_parser().parse_args(arguments))
+    run, quiet = options.pop("run"), options.pop("quiet") or os.environ.get("RANK", "0") != "0"
+    os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
+    logger.setLevel(logging.WARNING if quiet else logging.INFO)
+    logger.addHandler(notes)
+    try:
+        from ..progress import shown
+
+        with shown(not quiet):
+            status = run(**{name: value for name, value in options.items() if value is not None})
+        sys.stdout.flush()
+        return status or 0
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        print("zachvit:", f"{error.filename}: {error.strerror}." if named else error, file=sys.stderr)  # type: ignore[union-attr]
+        return 1
+    except KeyboardInterrupt:
+        print("zachvit: interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(notes)

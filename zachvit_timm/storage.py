@@ -1,0 +1,131 @@
+"""Writing files so that a crash leaves the old one or the new one, and reading versioned JSON."""
+
+import contextlib
+import csv
+import hashlib
+import json
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+
+from .errors import InputError, blame
+
+
+WORK = ".unfinished"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which becomes `path` if the block succeeds."""
+    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def check_output(folder: Path, marker: str, overwrite: bool) -> None:
+    """Refuse a folder that holds finished output, or somebody else's files."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file. The output needs a folder.")
+    if (folder / marker).exists():
+        if not overwrite:
+            raise InputError(f"{folder}: already holds finished output. Choose another folder, or pass --overwrite.")
+    elif not (folder / WORK).exists() and any(path.name[0] != "." for path in folder.glob("*")):
+        raise InputError(f"{folder}: is not empty, and has no {marker}. Choose a new or empty folder.")
+
+
+@contextlib.contextmanager
+def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = '') -> Iterator[Path]:
+    """Yield an empty staging folder, whose files move into `folder` if the block succeeds, `marker` last.
+
+    They replace the earlier output, including its files that match `stale`. Beside the staging folder is room
+    for checkpoints, which outlive a failure.
+    """
+    check_output(folder, marker, overwrite)
+    work, is_new = folder / WORK, not folder.exists()
+    stage = work / "stage"
+    work.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(work / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another process is writing to this folder.") from None
+    finished = False
+    try:
+        shutil.rmtree(stage, ignore_errors=True)
+        stage.mkdir()
+        yield stage
+        for path in [folder / marker, *(folder.glob(stale) if stale else ())]:
+            path.unlink(missing_ok=True)
+        for path in sorted(stage.iterdir(), key=lambda path: path.name == marker):
+            path.replace(folder / path.name)
+        finished = True
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+        lock.release()
+        if finished or {path.name for path in work.iterdir()} <= {"lock"}:
+            shutil.rmtree(folder if is_new and not any(folder.glob("[!.]*")) else work, ignore_errors=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with blame(path, "cannot be read"):
+        return dict(json.loads(path.read_bytes()))
+
+
+def check_format(stored: dict[str, Any], newest: int, name: object) -> dict[str, Any]:
+    version = stored.get("format_version")
+    if not isinstance(version, int):
+        raise InputError(f"{name}: has no format_version, so zachvit-timm did not write it.")
+    if version > newest:
+        raise InputError(f"{name}: has format version {version}; this release reads up to {newest}. Upgrade it.")
+    return stored
+
+
+def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(cell: Any) -> Any:
+        risky = isinstance(cell, str) and re.match(r"[=@\t\r]|[+-](?![\d.]*$)", cell)
+        return f"'{cell}" if risky else cell
+
+    csv.writer(file, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+
+
+def save_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        write_csv(file, rows)
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable name for values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def file_digest(path: Path) -> str:
+    with blame(path, "cannot be read"), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def cache_folder() -> Path:
+    """Where downloads and scratch pixels go. It is on disk, which the system's temporary folder may not be."""
+    folder = Path(os.environ.get("ZACHVIT_CACHE") or Path.home() / ".cache" / "zachvit").expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
