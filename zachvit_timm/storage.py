@@ -71,6 +71,8 @@ def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = '') -
         for path in [folder / marker, *(folder.glob(stale) if stale else ())]:
             path.unlink(missing_ok=True)
         for path in sorted(stage.iterdir(), key=lambda path: path.name == marker):
+            if path.is_dir():
+                shutil.rmtree(folder / path.name, ignore_errors=True)
             path.replace(folder / path.name)
         finished = True
     finally:

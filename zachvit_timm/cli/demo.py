@@ -9,13 +9,12 @@ from .shared import print_scores
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", default="zachvit-demo", metavar="DIR", help="the folder to write (default: %(default)s)")
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier demo in that folder")
 
 
-def run(out: str, overwrite: bool) -> None:
+def run(out: str) -> None:
     from ..engine import demo
 
-    made = demo(out, overwrite)
+    made = demo(out)
     folder = Path(out)
     print("SIMULATED exams (A-lines against B-lines): these scores show that the code works, and nothing clinical.")
     print_scores(made.record["test"], made.record["data"]["positive_class"])

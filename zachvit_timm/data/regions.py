@@ -27,10 +27,10 @@ def resolve_region(clip: np.ndarray, roi: Region | str, name: object) -> tuple[R
     return box, None
 
 
-def _solid_cells(active: np.ndarray, cell: int, share: float) -> np.ndarray:
+def _solid_cells(active: np.ndarray, cell: int, thickness: int, share: float) -> np.ndarray:
     """The largest mostly active area and any that rival it. Letters, scales and traces are too thin to count."""
     cells = np.asarray(Image.fromarray(active.view(np.uint8) * np.uint8(255)).reduce(cell)) > 127
-    labels, count = ndimage.label(ndimage.binary_opening(cells, np.ones((3, 3))))
+    labels, count = ndimage.label(ndimage.binary_opening(cells, np.ones((thickness, thickness))))
     areas = np.bincount(labels.ravel())[1:]
     return np.isin(labels, 1 + np.flatnonzero(areas >= share * areas.max())) if count else labels > 0
 
@@ -41,10 +41,10 @@ def _find_sector(clip: np.ndarray) -> tuple[Region, np.ndarray] | None:
     cell = math.ceil(max(height, width) / step / _CELLS)
     sample = clip[spaced(len(clip), min(len(clip), 12)), ::step, ::step]
     change = sample.max(0) - sample.min(0)
-    sector = _solid_cells(change > max(2, 0.08 * np.percentile(change[::3, ::3], 95)), cell, 0.15)
+    sector = _solid_cells(change > max(2, 0.08 * np.percentile(change[::3, ::3], 95)), cell, 3, 0.15)
     if sector.mean() < 0.02:  # a still: speckle differs from its neighbours both ways, banners and text do not
         still = sample[0]
-        sector = _solid_cells((still != np.roll(still, 1, 0)) & (still != np.roll(still, 1, 1)), cell, 0.3)
+        sector = _solid_cells((still != np.roll(still, 1, 0)) & (still != np.roll(still, 1, 1)), cell, 7, 0.3)
     if sector.mean() < 0.02:
         return None
     edge = np.argwhere(sector & ~ndimage.binary_erosion(sector))[:, ::-1]

@@ -39,13 +39,11 @@ def exam_settings(spec: RunSpec, source: Source, where: Path | str) -> tuple[Lay
 
 def build_model(spec: RunSpec, where: Path | str, classes: tuple[str, ...], layout: Layout | None) -> tuple[Any, Preprocess]:
     recipe, pretrained = named_recipe(spec.recipe), starts_pretrained(spec, where)
-    architecture, fixed_size = _describe(where)
+    architecture = _describe(where)[0]
     if spec.curvature is not None and not architecture.startswith("hzachvit_"):
         raise InputError(f"{spec.model}: has no curvature; only the hzachvit_* models do.")
     size = layout.size if layout else spec.image_size
-    arguments = {"num_classes": len(classes), "curvature": spec.curvature}
-    if size and (fixed_size or architecture.startswith(("zachvit", "hzachvit_", "zachbase_abmil"))):
-        arguments["img_size"] = size
+    arguments = {"num_classes": len(classes), "curvature": spec.curvature, **size_arguments(where, size)}
     if not recipe.dropout and architecture.startswith(("zach", "hzach")):
         arguments["drop_rate"] = 0.0
     torch.manual_seed(spec.seed)
@@ -61,6 +59,13 @@ def build_model(spec: RunSpec, where: Path | str, classes: tuple[str, ...], layo
     mean, std = (stored.mean, stored.std) if pretrained else ((0.0,) * channels, (1.0,) * channels)
     # The whole image is always used: a centre crop could cut off the finding.
     return model, Preprocess((channels, size or sides[0], size or sides[1]), mean, std, layout=layout)
+
+
+def size_arguments(where: Path | str, size: int | None) -> dict[str, Any]:
+    """`img_size` for the models that need it, and for ours that check it."""
+    architecture, fixed_size = _describe(where)
+    takes_size = fixed_size or architecture.startswith(("zachvit", "hzachvit_", "zachbase_abmil"))
+    return {"img_size": size} if takes_size else {}
 
 
 def _describe(where: Path | str) -> tuple[str, bool]:

@@ -44,10 +44,13 @@ def _chart(vectors: Tensor, klein: bool, root: float) -> tuple[Tensor, Tensor]:
 
 def distance(x: Tensor, y: Tensor, geometry: str, curvature: float) -> Tensor:
     """Distances [..., K] between Euclidean vectors x [..., D] and y [K, D], once mapped to the manifold."""
-    root = curvature**0.5
+    root, count = curvature**0.5, y.shape[0]
+    both = torch.cat([y, x.reshape(-1, x.shape[-1])])  # these tensors are tiny: the number of calls is the cost
     if geometry == "spherical":
-        x, y = _polar(x)[0], _polar(y)[0]
-        return 2 / root * torch.atan2(_chords(x, y), _chords(x, -y).clamp_min(tiny()))
-    x, weight_x = _chart(x, geometry == "klein", root)
-    y, weight_y = _chart(y, geometry == "klein", root)
-    return 2 / root * torch.asinh(_chords(x, y) * weight_x * weight_y.squeeze(-1))
+        points = _polar(both)[0]
+        ends, starts = points[:count], points[count:]
+        half = torch.atan2(_chords(starts, ends), _chords(starts, -ends).clamp_min(tiny()))
+    else:
+        points, weights = _chart(both, geometry == "klein", root)
+        half = torch.asinh(_chords(points[count:], points[:count]) * weights[count:] * weights[:count].t())
+    return (2 / root * half).reshape(list(x.shape[:-1]) + [count])  # noqa: RUF005 (TorchScript)

@@ -25,15 +25,17 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
 
 
-def _weight_gradient(grad: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-    """`grad.T @ x`. A 1x1 convolution is oneDNN's way to it without transposed copies of both sides."""
-    rows = x.numel() // x.shape[-1]
-    # On one thread, PyTorch gives such a convolution to oneDNN only if it has 16 images or more.
-    images = next((count for count in range(16, 200) if rows % count == 0), 1)
-    grad, x = (side.reshape(images, 1, rows // images, -1).contiguous().permute(0, 3, 1, 2) for side in (grad, x))
-    geometry = [1, 1], [0, 0], [1, 1], False, [0, 0], 1
-    wanted = [False, True, False]
-    return torch.ops.aten.convolution_backward(grad, x, weight[:, :, None, None], None, *geometry, wanted)[1].flatten(1)
+def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
+    """`grad.T @ x`. PyTorch reaches oneDNN for this only through transposed copies of both sides."""
+    outputs, inputs = grad.shape[-1], x.shape[-1]
+    shares = x.new_zeros(torch.get_num_threads(), inputs // kernels.LANES, outputs, kernels.LANES)
+    launch(kernels.weight_gradient, _flat(grad), _flat(x), _flat(shares), inputs, outputs)
+    return shares.sum(0).transpose(0, 1).flatten(1)
+
+
+def _is_plain(grad: Tensor) -> bool:
+    """False for the batched gradients of `is_grads_batched` and vectorised Jacobians."""
+    return torch._C._has_storage(grad)
 
 
 class _Linear(torch.autograd.Function):
@@ -46,19 +48,14 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        grad_x = grad_weight = grad_bias = None
+        tuned, rows = _is_plain(grad) and not torch.is_grad_enabled(), grad.reshape(-1, len(weight))
+        grad_x = grad_weight = None
         if needs_x:
-            grad_x = linear(grad, weight.t(), None) if _is_plain(grad) else grad @ weight
+            grad_x = _product(grad, weight.t(), None) if tuned else grad @ weight
         if needs_weight:
-            grad_weight = _weight_gradient(grad, x, weight)
-        if needs_bias:
-            grad_bias = grad.reshape(-1, len(weight)).sum(0)
-        return grad_x, grad_weight, grad_bias
-
-
-def _is_plain(grad: Tensor) -> bool:
-    """False for the batched gradients of `is_grads_batched` and vectorised Jacobians."""
-    return torch._C._has_storage(grad)
+            tuned = tuned and x.shape[-1] % kernels.LANES == len(weight) % kernels.BLOCK == 0
+            grad_weight = _weight_gradient(grad, x) if tuned else rows.T @ x.reshape(-1, x.shape[-1])
+        return grad_x, grad_weight, rows.sum(0) if needs_bias else None
 
 
 class _Dropout(torch.autograd.Function):

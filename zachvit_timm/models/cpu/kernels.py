@@ -16,6 +16,7 @@ import numpy as np
 from .simd import BLOCK, LANES, copy_block, exp2, fma, gather, load, mask, maximum, splat, splat_at, store
 
 Array = np.ndarray
+CHUNK = 136  # rows of a weight gradient at a time; not a power of two, which would crowd the cache's sets
 
 
 def _compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -107,9 +108,9 @@ def _per_token(out: Array, strips: Array, lanes: Array, tall: int, size: int) ->
 
 
 @_helper
-def _over_tokens(out: Array, strips: Array, weights: Array, tall: int, size: int) -> None:
-    """out[size, LANES] = strips[tall, size].T @ weights[tall, LANES]."""
-    _product(out, strips, (1, BLOCK * tall, BLOCK, BLOCK * BLOCK), weights, size, tall, LANES, False)
+def _over_tokens(out: Array, strips: Array, weights: Array, tall: int, size: int, add: bool) -> None:
+    """out[size, LANES] (+)= strips[tall, size].T @ weights[tall, LANES]."""
+    _product(out, strips, (1, BLOCK * tall, BLOCK, BLOCK * BLOCK), weights, size, tall, LANES, add)
 
 
 @_helper
@@ -182,7 +183,7 @@ def attention_forward(
                 if rate > 0:
                     weight = weight * mask(key, first * tokens + at, threshold, splat(gain))
                 store(scores, at, weight)
-            _over_tokens(mixed, values, scores, tall, size)
+            _over_tokens(mixed, values, scores, tall, size, False)
             share = splat(1.0) / total
             for at in range(0, size * LANES, LANES):
                 store(mixed, at, load(mixed, at) * share)
@@ -236,7 +237,7 @@ def attention_backward(
                     used = weight * mask(key, first * tokens + at, threshold, splat(gain))
                 store(weights, at, used)
                 store(grad_scores, at, used * load(grad_scores, at) - weight * mean)
-            _over_tokens(lanes, keys, grad_scores, tall, size)
+            _over_tokens(lanes, keys, grad_scores, tall, size, False)
             _from_lanes(grad_qkv, query, 3 * width, lanes, count, size)
             _over_lanes(grad_keys, grad_scores, rows, qkv, query, 3 * width, count, size, tall)
             _over_lanes(grad_values, weights, rows, grad_out, output, width, count, size, tall)
@@ -246,6 +247,26 @@ def attention_backward(
         for at in range(0, tall * wide, LANES):
             store(grad_keys, at, splat(0.0))
             store(grad_values, at, splat(0.0))
+
+
+@_compiled()
+def weight_gradient(part: int, parts: int, grad: Array, x: Array, out: Array, inputs: int, outputs: int) -> None:
+    """`grad.T @ x` over this part's rows, as out[part] [inputs / LANES, outputs, LANES]."""
+    first, last = x.size // inputs * part // parts, x.size // inputs * (part + 1) // parts
+    strips, panels = _scratch(CHUNK * outputs), _scratch(CHUNK * inputs)
+    for start in range(first, last, CHUNK):
+        count = min(CHUNK, last - start)
+        tall = _padded(count, BLOCK)
+        if tall > count:
+            strips[:] = panels[:] = 0
+        for row in range(count):
+            for column in range(0, outputs, BLOCK):
+                copy_block(strips, column * tall + row * BLOCK, grad, (start + row) * outputs + column)
+            for column in range(0, inputs, LANES):
+                store(panels, column * tall + row * LANES, load(x, (start + row) * inputs + column))
+        for column in range(0, inputs, LANES):
+            total = out[(part * inputs + column) * outputs :]
+            _over_tokens(total, strips, panels[column * tall :], tall, outputs, start > first)
 
 
 @_compiled()
@@ -283,7 +304,13 @@ def _threaded_dropout(parts: int, x: Any, out: Any, rate: float, seed: int) -> N
         dropout(np.intp(part), parts, x, out, rate, seed)
 
 
-THREADED = {attention_forward: _threaded_forward, attention_backward: _threaded_backward, dropout: _threaded_dropout}
+@_compiled(parallel=True)
+def _threaded_gradient(parts: int, grad: Any, x: Any, out: Any, inputs: int, outputs: int) -> None:
+    for part in numba.prange(parts):
+        weight_gradient(np.intp(part), parts, grad, x, out, inputs, outputs)
+
+
+THREADED = {weight_gradient: _threaded_gradient, attention_forward: _threaded_forward, attention_backward: _threaded_backward, dropout: _threaded_dropout}
 
 
 @_compiled(fastmath={"reassoc"})

@@ -1,0 +1,5 @@
+"""Benchmarks of models."""
+
+from ..lazy import lazy_names
+
+__getattr__ = lazy_names(__name__, speed="efficiency")
