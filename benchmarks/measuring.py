@@ -25,11 +25,17 @@ def seconds(function, repeats=1):
 def command(*arguments):
     """Run `zachvit` in a fresh process: its wall-clock seconds, CPU seconds and peak memory."""
     start = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-m", "zachvit_timm", *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL)
+    child = subprocess.Popen(
+        [sys.executable, "-m", "zachvit_timm", *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"zachvit {arguments[0]} failed")
-    return {"seconds": time.perf_counter() - start, "cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1024}
+    return {
+        "seconds": time.perf_counter() - start,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
+        "peak_mb": usage.ru_maxrss / 1024,
+    }
 
 
 def save(name, results, device="cpu"):

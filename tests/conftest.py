@@ -2,7 +2,11 @@ import os
 import tempfile
 from pathlib import Path
 
-os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_XET": "1", "HF_HOME": tempfile.mkdtemp(prefix="zachvit-hf-")}
+os.environ |= {
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_XET": "1",
+    "HF_HOME": tempfile.mkdtemp(prefix="zachvit-hf-"),
+}
 os.environ["ZACHVIT_CACHE"] = os.path.join(os.environ["HF_HOME"], "zachvit")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 

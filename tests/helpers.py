@@ -28,7 +28,10 @@ def write_folders(root, splits=(("train", 12), ("val", 4), ("test", 5)), colours
 
 def write_dicom(path, pixels, photometric="MONOCHROME2", bits=8, **tags):
     data = pydicom.Dataset()
-    data.SOPClassUID, data.SOPInstanceUID = pydicom.uid.UltrasoundMultiFrameImageStorage, pydicom.uid.generate_uid()
+    data.SOPClassUID, data.SOPInstanceUID = (
+        pydicom.uid.UltrasoundMultiFrameImageStorage,
+        pydicom.uid.generate_uid(),
+    )
     data.set_pixel_data(pixels, photometric, bits)
     for name, value in tags.items():
         setattr(data, name, value)
@@ -46,7 +49,10 @@ def write_cohort(folder, views=(1, 2, 3, 4) * 4):
     for patient, count in enumerate(views):
         abnormal = patient % 8 < 4
         for view in range(count):
-            write_dicom(folder / f"{patient}_{view}.dcm", speckle([patient, view], 5 + view, level=240 if abnormal else 90))
+            write_dicom(
+                folder / f"{patient}_{view}.dcm",
+                speckle([patient, view], 5 + view, level=240 if abnormal else 90),
+            )
             lines.append(f"{patient:03},{view + 1},{patient}_{view}.dcm,{'abnormal' if abnormal else 'normal'}")
     (folder / "exams.csv").write_text("\n".join(lines) + "\n")
     return folder / "exams.csv"

@@ -86,7 +86,13 @@ class RunSpec:
     unlabelled: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("model", "teacher", "unlabelled", "positive_class", "ssda"):  # paths and numbers become text
+        for name in (
+            "model",
+            "teacher",
+            "unlabelled",
+            "positive_class",
+            "ssda",
+        ):  # paths and numbers become text
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, str(getattr(self, name)))
         whole = {"seed": (0, 2**32 - 1), "shots": (1, 10**7), "folds": (2, 1000), "epochs": (1, 10**5)}

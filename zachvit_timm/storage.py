@@ -15,7 +15,6 @@ import filelock
 
 from .errors import InputError, blame
 
-
 WORK = ".unfinished"
 
 
@@ -29,7 +28,7 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        if error.filename in (None, str(scratch)):
+        if error.errno and error.filename in (None, str(scratch)):
             error.filename = str(path)
         raise
     finally:
@@ -48,7 +47,7 @@ def check_output(folder: Path, marker: str, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = '') -> Iterator[Path]:
+def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = "") -> Iterator[Path]:
     """Yield an empty staging folder, whose files move into `folder` if the block succeeds, `marker` last.
 
     They replace the earlier output, including its files that match `stale`. Beside the staging folder is room
@@ -112,7 +111,10 @@ def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
 
 
 def save_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="") as file:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
         write_csv(file, rows)
 
 

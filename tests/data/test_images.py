@@ -19,7 +19,9 @@ def read(image, path, **options):
     return fit_image(path, path, SMALL).astype(int)
 
 
-@pytest.mark.parametrize("preprocess", [SMALL, Preprocess((3, 32, 32), interpolation="bicubic", crop_mode="center", crop_pct=0.8)])
+@pytest.mark.parametrize(
+    "preprocess", [SMALL, Preprocess((3, 32, 32), interpolation="bicubic", crop_mode="center", crop_pct=0.8)]
+)
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA", "P", "CMYK", "1"])
 def test_equals_timms_transform(preprocess, mode):
     image = IMAGE.convert(mode)
@@ -29,7 +31,12 @@ def test_equals_timms_transform(preprocess, mode):
 
 @pytest.mark.parametrize(
     ("suffix", "pixels"),
-    [("png", GREY * np.uint16(257)), ("tif", GREY * np.uint16(257)), ("png", GREY * np.uint16(16)), ("tif", GREY / np.float32(255))],
+    [
+        ("png", GREY * np.uint16(257)),
+        ("tif", GREY * np.uint16(257)),
+        ("png", GREY * np.uint16(16)),
+        ("tif", GREY / np.float32(255)),
+    ],
 )
 def test_deep_pixels_equal_their_8_bit_form(tmp_path, suffix, pixels):
     deep = read(Image.fromarray(pixels), tmp_path / f"deep.{suffix}")

@@ -22,7 +22,12 @@ def read(tmp_path):
 
 def test_ids_stay_text_and_paths_are_relative_to_the_manifest(read, tmp_path):
     first, second = read(CLEAN)
-    assert (first.patient, first.views, second.patient, second.paths) == ("007", ["1", "2", "10"], "7", [str(tmp_path / "c/d")])
+    assert (first.patient, first.views, second.patient, second.paths) == (
+        "007",
+        ["1", "2", "10"],
+        "7",
+        [str(tmp_path / "c/d")],
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,17 +57,37 @@ def test_xlsx_ids_keep_their_shown_zeros(read, tmp_path):
 
 
 def test_all_problems_are_listed_together(read):
-    rows = ["p1,1,c/a,x,train,", "p1,2,gone.mp4,y,train,", "p2,1,c/b,x,train,", "P2,2,c/c,x,test,", "p3,1,c/d,,later,1 2 3", "p3,1,c/d,x,val,"]
+    rows = [
+        "p1,1,c/a,x,train,",
+        "p1,2,gone.mp4,y,train,",
+        "p2,1,c/b,x,train,",
+        "P2,2,c/c,x,test,",
+        "p3,1,c/d,,later,1 2 3",
+        "p3,1,c/d,x,val,",
+    ]
     with pytest.raises(InputError) as error:
         read("\n".join(["patient,view,path,label,split,roi", *rows]))
-    expected = ["m.csv: 7 problems", "line 3: gone.mp4 does not exist", "p1 has conflicting labels: x (line 2) and y (line 3)"]
-    expected += ["p2 is in two splits", "line 6: the label is empty", "split 'later'", "region '1 2 3'", "repeats the view '1'"]
+    expected = [
+        "m.csv: 7 problems",
+        "line 3: gone.mp4 does not exist",
+        "p1 has conflicting labels: x (line 2) and y (line 3)",
+    ]
+    expected += [
+        "p2 is in two splits",
+        "line 6: the label is empty",
+        "split 'later'",
+        "region '1 2 3'",
+        "repeats the view '1'",
+    ]
     assert [part for part in expected if part not in str(error.value)] == []
 
 
 def test_exams_regions_and_missing_labels(read):
     text = "patient,exam,view,path,x0,y0,x1,y1\np,day 1,1,c/a,1,2,30,40\np,day 2,1,c/b,,,,\n"
-    assert [(exam.id, exam.regions) for exam in read(text, labelled=False)] == [("p/day 1", ["1 2 30 40"]), ("p/day 2", [""])]
+    assert [(exam.id, exam.regions) for exam in read(text, labelled=False)] == [
+        ("p/day 1", ["1 2 30 40"]),
+        ("p/day 2", [""]),
+    ]
     with pytest.raises(InputError, match="missing: 'label'"):
         read(text)
     with pytest.raises(InputError, match="not UTF-8"):

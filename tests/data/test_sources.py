@@ -35,7 +35,10 @@ def as_datasets(folders):
 def write_npz(path, labels=(0, 1, 0, 1), save=np.savez_compressed):
     images = np.random.default_rng(0).integers(256, size=(4, 16, 16), dtype=np.uint8)
     parts = {"images": images, "labels": np.reshape(labels, (4, -1))}
-    save(path, **{f"{split}_{name}": value for split in ("train", "val", "test") for name, value in parts.items()})
+    save(
+        path,
+        **{f"{split}_{name}": value for split in ("train", "val", "test") for name, value in parts.items()},
+    )
     return images
 
 
@@ -85,7 +88,10 @@ def test_npz_rows_are_read_singly(tmp_path, save):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda root: (root / "train/red/3.png").write_bytes((root / "train/red/3.png").read_bytes()[:200]), r"red/3\.png: .*truncated"),
+        (
+            lambda root: (root / "train/red/3.png").write_bytes((root / "train/red/3.png").read_bytes()[:200]),
+            r"red/3\.png: .*truncated",
+        ),
         (lambda root: (root / "train/red/scan.heic").write_bytes(b"x"), r"scan\.heic: cannot be read"),
         (lambda root: (root / "train/loose.png").touch(), r"loose\.png: is not inside a class folder"),
         (lambda root: (root / "holdout").mkdir(), "'holdout' stands beside split folders"),
@@ -104,7 +110,12 @@ def test_unusable_archives_and_tables_are_refused(tmp_path, folders):
     write_npz(tmp_path / "pickled.npz", np.array([0, 1, 0, None]))
     (tmp_path / "cut.npz").write_bytes((tmp_path / "multi.npz").read_bytes()[:500])
     (tmp_path / "cut.parquet").write_bytes(b"PAR1")
-    for name, message in [("multi.npz", "multi-label"), ("pickled.npz", "pickle"), ("cut.npz", "cannot"), ("cut.parquet", "cannot")]:
+    for name, message in [
+        ("multi.npz", "multi-label"),
+        ("pickled.npz", "pickle"),
+        ("cut.npz", "cannot"),
+        ("cut.parquet", "cannot"),
+    ]:
         with pytest.raises(InputError, match=f"{name}: .*{message}"):
             open_source(tmp_path / name)
     shared = as_datasets(folders).map(lambda _: {"patient": "p1"})
@@ -119,11 +130,17 @@ def test_medmnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
     served = (tmp_path / "served.npz").read_bytes()
     monkeypatch.setitem(medmnist.catalogue()["pneumoniamnist"]["md5"], "224", hashlib.md5(served).hexdigest())
     with serving({"/pneumoniamnist_224.npz": served, "/pneumoniamnist_64.npz": b"wrong"}) as url:
-        for name, value in {"ZACHVIT_MEDMNIST_URL": url, "ZACHVIT_CACHE": tmp_path / "cache", "HF_HUB_OFFLINE": 0}.items():
+        for name, value in {
+            "ZACHVIT_MEDMNIST_URL": url,
+            "ZACHVIT_CACHE": tmp_path / "cache",
+            "HF_HUB_OFFLINE": 0,
+        }.items():
             monkeypatch.setenv(name, str(value))
         assert open_source("PneumoniaMNIST").classes == ("normal", "pneumonia")
         for size, cause in ((64, "checksum"), (128, "404")):
-            with pytest.raises(InputError, match=rf"{cause}.*Get {url}/.* save it as .*cache/pneumoniamnist_{size}\.npz"):
+            with pytest.raises(
+                InputError, match=rf"{cause}.*Get {url}/.* save it as .*cache/pneumoniamnist_{size}\.npz"
+            ):
                 open_source(f"pneumoniamnist_{size}")
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["pneumoniamnist_224.npz"]
     assert len(open_source("pneumoniamnist").ids) == 12
@@ -135,13 +152,23 @@ def test_a_hub_id_goes_to_datasets(folders, monkeypatch):
 
 
 def test_the_positive_class_is_the_finding():
-    pairs = [("malignant", "normal_or_benign"), ("abnormal", "normal"), ("covid", "non-covid"), ("0", "1"), ("a", "b")]
+    pairs = [
+        ("malignant", "normal_or_benign"),
+        ("abnormal", "normal"),
+        ("covid", "non-covid"),
+        ("0", "1"),
+        ("a", "b"),
+    ]
     assert [choose_positive(pair) for pair in pairs] == ["malignant", "abnormal", "covid", "1", "b"]
     assert choose_positive(("a", "b"), "A") == "a" and choose_positive(list(COLOURS)) is None
 
 
 def test_real_sets(real_data):
-    for name, counts in (("blood", (5600, 800, 1600)), ("breast", (546, 78, 156)), ("medmnist/retinamnist.npz", (1080, 120, 400))):
+    for name, counts in (
+        ("blood", (5600, 800, 1600)),
+        ("breast", (546, 78, 156)),
+        ("medmnist/retinamnist.npz", (1080, 120, 400)),
+    ):
         parts = open_source(real_data / name).parts.tolist()
         assert tuple(map(parts.count, ("train", "validation", "test"))) == counts
     for name in ("breastmnist", "retinamnist"):

@@ -28,7 +28,9 @@ def test_no_patient_is_in_two_places_and_each_is_tested_once(seed, folds):
 def test_splits_are_stratified_and_seeded():
     data = source([0] * 100 + [1] * 20)
     first, again, other = (make_split(data, seed, shots=5) for seed in (1, 1, 2))
-    counts = [np.bincount(data.labels[rows]).tolist() for rows in (first.train, first.validation, first.test, first.spare)]
+    counts = [
+        np.bincount(data.labels[rows]).tolist() for rows in (first.train, first.validation, first.test, first.spare)
+    ]
     assert counts == [[5, 5], [15, 3], [15, 3], [65, 9]]
     assert first.train.tolist() == again.train.tolist() != other.train.tolist()
 
@@ -43,7 +45,11 @@ def test_a_given_test_split_is_kept_and_validation_comes_from_training():
     [
         (source([0] * 9 + [1] * 2), None, "class 'b' has too few images"),
         (source([0] * 20 + [1] * 9), 10, "class 'b' has too few training images for 10 shots: 7 of 10"),
-        (source([0, 0, 1], ["train", "validation", "test"]), None, "class 'b' is missing from the training split"),
+        (
+            source([0, 0, 1], ["train", "validation", "test"]),
+            None,
+            "class 'b' is missing from the training split",
+        ),
         (source([0] * 9), None, "only the class 'a'"),
     ],
 )

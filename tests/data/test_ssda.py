@@ -22,7 +22,9 @@ def rows(exams, transform, **options):
     return [(row["patient"], row["label"], tuple(row["order"]), row["seed"], row["image"].tobytes()) for row in mapped]
 
 
-@pytest.mark.parametrize(("regime", "count"), [("VI", 4), ("SVI", 4), ("VIS", 1), ("0", 24), ("0_2", 48), ("ssda10", 264)])
+@pytest.mark.parametrize(
+    ("regime", "count"), [("VI", 4), ("SVI", 4), ("VIS", 1), ("0", 24), ("0_2", 48), ("ssda10", 264)]
+)
 @pytest.mark.parametrize("layout", ["tiles", "strides"])
 def test_four_views_give_the_papers_counts(cohort, regime, count, layout):
     made = rows(load_exams(cohort).select([3]), SSDA(regime, layout))
@@ -61,7 +63,9 @@ def test_tiles_make_zachvit_invariant_to_view_order(count, seed, random):
     shuffled = random.sample(views, count)
     images = [Composer(each, Layout()).image(range(count), seed) for each in (views, shuffled)]
     with torch.no_grad():
-        logits = timm.create_model("zachvit").eval()(torch.from_numpy(np.stack(images))[:, None].expand(-1, 3, -1, -1) / 255)
+        logits = timm.create_model("zachvit").eval()(
+            torch.from_numpy(np.stack(images))[:, None].expand(-1, 3, -1, -1) / 255
+        )
     torch.testing.assert_close(logits[0], logits[1], atol=1e-5, rtol=0)
 
 
@@ -93,7 +97,12 @@ def test_prepare_stores_the_transforms_rows_and_replaces_nothing_unasked(cohort,
         prepare(cohort, out)
     (out / "contact_sheet_9.jpg").touch()
     prepare(cohort, out, overwrite=True)
-    assert sorted(p.name for p in out.iterdir()) == ["contact_sheet.jpg", "exams.parquet", "images.parquet", "prepared.json"]
+    assert sorted(p.name for p in out.iterdir()) == [
+        "contact_sheet.jpg",
+        "exams.parquet",
+        "images.parquet",
+        "prepared.json",
+    ]
     (out / "prepared.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match="format version 2"):
         open_source(out)

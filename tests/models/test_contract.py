@@ -12,7 +12,13 @@ from torch.testing import assert_close
 
 NAMES = timm.list_models(module="zachvit_zoo")
 SMALL = [name for name in NAMES if "zachvit" in name or name.endswith(("minimal_vit", "base_abmil", "transmil"))]
-MILLIONS = {"resnet50": 23.85, "densenet121": 7.17, "efficientnet_b0": 4.21, "convnext_tiny": 27.92, "swin_tiny": 28.29}
+MILLIONS = {
+    "resnet50": 23.85,
+    "densenet121": 7.17,
+    "efficientnet_b0": 4.21,
+    "convnext_tiny": 27.92,
+    "swin_tiny": 28.29,
+}
 MILLIONS |= {"minimal_vit": 0.62, "abmil": 0.09, "cnn_abmil": 24.70, "transmil": 0.26}
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 
@@ -84,7 +90,11 @@ def test_script_trace_fx_and_export_agree_with_eager(name):
     traced = torch.fx.symbolic_trace(model)
     assert torch.equal(traced(x), expected)
     assert create_feature_extractor(model, ["head.neck"] if len(model.head.neck) else ["pool"])(x)
-    for other in (torch.jit.script(model), torch.jit.script(traced), torch.export.export(model, (x,)).module()):
+    for other in (
+        torch.jit.script(model),
+        torch.jit.script(traced),
+        torch.export.export(model, (x,)).module(),
+    ):
         assert_close(other(x), expected, atol=1e-4, rtol=1e-4)
 
 
@@ -112,6 +122,8 @@ def test_backbone_weights_load_under_a_new_head(tmp_path):
     stock = timm.create_model("efficientnet_b0")
     save_file(stock.state_dict(), tmp_path / "w.safetensors")
     overlay = {"file": str(tmp_path / "w.safetensors")}
-    model = build("zachbase_efficientnet_b0", pretrained=True, in_chans=1, num_classes=4, pretrained_cfg_overlay=overlay)
+    model = build(
+        "zachbase_efficientnet_b0", pretrained=True, in_chans=1, num_classes=4, pretrained_cfg_overlay=overlay
+    )
     assert_close(model.backbone.conv_stem.weight, stock.conv_stem.weight.sum(1, keepdim=True))
     assert_close(model.backbone.conv_head.weight, stock.conv_head.weight)

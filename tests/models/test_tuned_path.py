@@ -25,7 +25,13 @@ def with_gradients(function, *inputs):
     return [x.float() for x in (out, *torch.autograd.grad(out, inputs, slope))]
 
 
-@given(st.integers(1, 3), st.integers(1, 70), st.integers(1, 4), st.sampled_from([8, 16, 24, 64]), st.sampled_from([0, 0.1, 0.6]))
+@given(
+    st.integers(1, 3),
+    st.integers(1, 70),
+    st.integers(1, 4),
+    st.sampled_from([8, 16, 24, 64]),
+    st.sampled_from([0, 0.1, 0.6]),
+)
 def test_attention_and_its_gradient_with_the_same_mask(batch, tokens, heads, size, rate):
     torch.manual_seed(tokens)
     qkv = 2 * torch.randn(batch, tokens, 3 * heads * size)
@@ -42,9 +48,18 @@ def test_attention_and_its_gradient_with_the_same_mask(batch, tokens, heads, siz
 @given(st.integers(1, 400), st.sampled_from([48, 100, 128]), st.sampled_from([3, 64, 192]), st.booleans())
 def test_linear_and_its_gradients(rows, inputs, outputs, bias):
     torch.manual_seed(rows)
-    tensors = [torch.randn(rows, 2, inputs).transpose(0, 1), torch.randn(outputs, inputs), torch.randn(outputs)][: 2 + bias]
+    tensors = [
+        torch.randn(rows, 2, inputs).transpose(0, 1),
+        torch.randn(outputs, inputs),
+        torch.randn(outputs),
+    ][: 2 + bias]
     tuned = with_gradients(lambda x, w, b=None: functions.linear(x, w, b), *tensors)
-    assert_close(tuned, with_gradients(torch.nn.functional.linear, *(x.double() for x in tensors)), atol=1e-3, rtol=1e-4)
+    assert_close(
+        tuned,
+        with_gradients(torch.nn.functional.linear, *(x.double() for x in tensors)),
+        atol=1e-3,
+        rtol=1e-4,
+    )
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5])

@@ -9,7 +9,12 @@ from torch.testing import assert_close
 
 @pytest.mark.parametrize(
     ("name", "classes", "count"),
-    [("zachvit", 8, 248_712), ("zachvit", 1, 248_257), ("hzachvit_klein", 8, 248_705), ("hzachvit_spherical", 1, 248_321)],
+    [
+        ("zachvit", 8, 248_712),
+        ("zachvit", 1, 248_257),
+        ("hzachvit_klein", 8, 248_705),
+        ("hzachvit_spherical", 1, 248_321),
+    ],
 )
 def test_parameter_count(name, classes, count):
     assert sum(p.numel() for p in timm.create_model(name, num_classes=classes).parameters()) == count
@@ -21,7 +26,10 @@ def test_matches_the_authors_model(real_data):
     weights["patch_embed.proj.bias"] = keras["dense/bias"]
     dense = ["blocks.0.mlp.0", "blocks.1.mlp.0", "blocks.1.skip", "head.neck.0.0", "head.neck.1.0", "head.fc"]
     for at, name in enumerate(dense, 1):
-        weights |= {f"{name}.weight": keras[f"dense_{at}/kernel"].T, f"{name}.bias": keras[f"dense_{at}/bias"]}
+        weights |= {
+            f"{name}.weight": keras[f"dense_{at}/kernel"].T,
+            f"{name}.bias": keras[f"dense_{at}/bias"],
+        }
     for at, suffix in enumerate(("", "_1", "_2", "_3")):
         name, norm = f"blocks.{at // 2}.{'norm' if at % 2 else 'attn.norm'}", f"layer_normalization{suffix}"
         weights |= {f"{name}.weight": keras[f"{norm}/gamma"], f"{name}.bias": keras[f"{norm}/beta"]}
@@ -38,7 +46,12 @@ def test_matches_the_authors_model(real_data):
     assert_close(model(x), keras["logit"], atol=1e-4, rtol=0)
 
 
-@given(st.sampled_from(["zachvit", "hzachvit_poincare", "zachbase_abmil"]), st.integers(1, 7), st.integers(1, 7), st.integers(0, 99))
+@given(
+    st.sampled_from(["zachvit", "hzachvit_poincare", "zachbase_abmil"]),
+    st.integers(1, 7),
+    st.integers(1, 7),
+    st.integers(0, 99),
+)
 def test_patch_order_does_not_matter(name, rows, columns, seed):
     torch.manual_seed(seed)
     model, patches = timm.create_model(name).eval(), torch.rand(2, 3, rows * columns, 16, 16)

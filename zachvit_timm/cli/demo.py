@@ -8,7 +8,9 @@ from .shared import print_scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--out", default="zachvit-demo", metavar="DIR", help="the folder to write (default: %(default)s)")
+    parser.add_argument(
+        "--out", default="zachvit-demo", metavar="DIR", help="the folder to write (default: %(default)s)"
+    )
 
 
 def run(out: str) -> None:

@@ -14,7 +14,9 @@ def add_output(parser: ArgumentParser, name: str) -> None:
 
 def add_exam_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("lung-ultrasound exams")
-    group.add_argument("--ssda", metavar="REGIME", help="VI, SVI, VIS, 0, 0_2, 0_2_3, ..., ssda10; in training also random")
+    group.add_argument(
+        "--ssda", metavar="REGIME", help="VI, SVI, VIS, 0, 0_2, 0_2_3, ..., ssda10; in training also random"
+    )
     group.add_argument("--layout", choices=["tiles", "strides"], help="tiles (default), or the paper's stride image")
     group.add_argument("--roi", help="auto (default), paper, full, or LEFT,TOP,RIGHT,BOTTOM in pixels")
     group.add_argument("--floor", type=int, metavar="LEVEL", help="make pixels below this black (the paper has 93)")

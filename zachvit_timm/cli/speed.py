@@ -32,6 +32,10 @@ def run(as_json: bool, **options: Any) -> None:
     print("| model |", " | ".join(title for title, _ in _COLUMNS.values()), "|")
     print("|---|" + "--:|" * len(_COLUMNS))
     for row in rows:
-        print(f"| {row['model']} |", " | ".join(format(row[key], form) for key, (_, form) in _COLUMNS.items()), "|")
+        print(
+            f"| {row['model']} |",
+            " | ".join(format(row[key], form) for key, (_, form) in _COLUMNS.items()),
+            "|",
+        )
     machine = rows[0]["hardware"]
     print(f"\nfloat32 on {machine['gpu'] or machine['cpu']}, {machine['threads']} threads. Latency is at batch 1.")

@@ -11,7 +11,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="DATA", help=DATA)
     add_output(parser, "RUN")
-    add("--model", metavar="NAME", help="any timm model, or a run folder or Hub id to start from (default: zachvit)")
+    add(
+        "--model",
+        metavar="NAME",
+        help="any timm model, or a run folder or Hub id to start from (default: zachvit)",
+    )
     add("--recipe", metavar="NAME", help="default, paper-medmnist, paper-lung, fine-tune or linear-probe")
     add("--shots", type=int, metavar="N", help="train on N images per class")
     add("--folds", type=int, metavar="K", help="score by K-fold cross-validation, by patient")
@@ -21,10 +25,18 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--batch-size", type=int, metavar="N")
     add("--image-size", type=int, metavar="PIXELS")
     add("--curvature", type=float, metavar="C", help="of an hzachvit_* model (default: 0.1)")
-    add("--class-weights", action=BooleanOptionalAction, help="weight the loss by class, in place of balanced batches")
+    add(
+        "--class-weights",
+        action=BooleanOptionalAction,
+        help="weight the loss by class, in place of balanced batches",
+    )
     add("--positive-class", metavar="NAME", help="of two classes, the one that sensitivity and F1 refer to")
     add("--pretrained", action="store_true", help="start from the model's published weights")
-    add("--teacher", metavar="MODEL", help="distil from a run folder, or from a pretrained model that is fitted first")
+    add(
+        "--teacher",
+        metavar="MODEL",
+        help="distil from a run folder, or from a pretrained model that is fitted first",
+    )
     add("--unlabelled", metavar="PATH", help="more images for the teacher to label")
     add_exam_options(parser)
 

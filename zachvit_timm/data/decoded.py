@@ -62,7 +62,11 @@ class DecodedExams(Decoded):
         return self.augmented(rows, [0] * len(rows), Regime("vis"), np.random.default_rng(0))
 
     def augmented(
-        self, rows: Sequence[int] | np.ndarray, numbers: Iterable[int], regime: Regime, rng: np.random.Generator
+        self,
+        rows: Sequence[int] | np.ndarray,
+        numbers: Iterable[int],
+        regime: Regime,
+        rng: np.random.Generator,
     ) -> torch.Tensor:
         """Each exam in the numbered variant of a regime. Regimes without seeds draw theirs from `rng`."""
         from .exams import unpack_views

@@ -36,7 +36,9 @@ def exam_keys(exams: Sequence[Exam]) -> list[str]:
     owners: dict[str, str] = {}
     keys, shared = [], []
     for exam, clips in zip(exams, track(contents, "Checking clips", total=len(exams), unit="exam"), strict=True):
-        shared += [(owners[clip], exam.patient) for clip in clips if owners.setdefault(clip, exam.patient) != exam.patient]
+        shared += [
+            (owners[clip], exam.patient) for clip in clips if owners.setdefault(clip, exam.patient) != exam.patient
+        ]
         keys.append(digest(exam.id, clips, list(exam.regions)))
     if shared:
         message = "Patients %s and %s have an identical clip (%d such clips). If they are one person, use one id."

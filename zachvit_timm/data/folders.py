@@ -10,8 +10,31 @@ from ..storage import digest, file_digest
 from .names import encode_labels, listed, natural, part_named
 from .source import Source
 
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "license", "licence", "readme", "icon\r", "@eadir", "dicomdir"}
-_DOCUMENTS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".xls", ".xlsx", ".log"}
+_CLUTTER = {
+    "thumbs.db",
+    "desktop.ini",
+    "__macosx",
+    "license",
+    "licence",
+    "readme",
+    "icon\r",
+    "@eadir",
+    "dicomdir",
+}
+_DOCUMENTS = {
+    ".txt",
+    ".md",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".xml",
+    ".yaml",
+    ".yml",
+    ".xls",
+    ".xlsx",
+    ".log",
+}
 _DOCUMENTS |= {".doc", ".docx", ".pdf", ".html", ".ini", ".db", ".py", ".ipynb"}
 
 

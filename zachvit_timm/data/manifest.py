@@ -43,14 +43,18 @@ def read_manifest(path: Path, labelled: bool | None = True) -> list[Exam]:
         raise InputError(f"{path}: has no rows under its header.")
     for name in ("label", "split") if labelled is False else ():
         rows = [(line, row | {name: ""}) for line, row in rows]
-    required += [name for name in ("label", "split") if (labelled and name == "label") or any(row.get(name) for _, row in rows)]
+    required += [
+        name for name in ("label", "split") if (labelled and name == "label") or any(row.get(name) for _, row in rows)
+    ]
     for name in ("patient", "exam", "view", "label"):
         spelling = spellings(row.get(name, "") for _, row in rows)
         for _, row in rows:
             row[name] = spelling[canonical(row.get(name, ""))]
     problems = [f"line {line}: {problem}" for line, row in rows for problem in _tidy(row, path.parent, required)]
     exams: dict[tuple[str, str], list[Row]] = collections.defaultdict(list)
-    for line, row in sorted(rows, key=lambda row: [(natural(row[1][name]), row[1][name]) for name in ("patient", "exam", "view")]):
+    for line, row in sorted(
+        rows, key=lambda row: [(natural(row[1][name]), row[1][name]) for name in ("patient", "exam", "view")]
+    ):
         if row["patient"]:
             exams[row["patient"], row["exam"]].append((line, row))
     problems += _conflicts(exams)

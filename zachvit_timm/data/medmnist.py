@@ -62,7 +62,10 @@ def _download(url: str, path: Path, checksum: str) -> None:
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         raise OSError("HF_HUB_OFFLINE is set")
     with replacing(path) as scratch, urllib.request.urlopen(url, timeout=30) as response:
-        with scratch.open("wb") as file, track(None, path.name, total=response.length, unit="B", unit_scale=True) as bar:
+        with (
+            scratch.open("wb") as file,
+            track(None, path.name, total=response.length, unit="B", unit_scale=True) as bar,
+        ):
             while chunk := response.read(1 << 20):
                 bar.update(file.write(chunk))
         if not _matches(scratch, checksum):

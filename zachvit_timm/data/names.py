@@ -11,8 +11,26 @@ from ..errors import InputError
 
 MAX_CLASSES = 1000
 PARTS = ("train", "validation", "test")
-_PART_NAMES = {"training": "train", "val": "validation", "valid": "validation", "dev": "validation", "testing": "test"}
-_POSITIVE = {"malignant", "abnormal", "positive", "pos", "yes", "true", "1", "cancer", "tumor", "tumour", "disease"}
+_PART_NAMES = {
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "dev": "validation",
+    "testing": "test",
+}
+_POSITIVE = {
+    "malignant",
+    "abnormal",
+    "positive",
+    "pos",
+    "yes",
+    "true",
+    "1",
+    "cancer",
+    "tumor",
+    "tumour",
+    "disease",
+}
 _NEGATIVE = {"normal", "benign", "negative", "neg", "healthy", "control", "no", "non", "not", "false", "0"}
 
 

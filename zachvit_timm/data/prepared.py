@@ -33,7 +33,13 @@ _EXAMS = pa.schema([*_TEXTS, ("label", pa.string()), ("key", pa.string()), ("vie
 def _image_schema(classes: Sequence[str]) -> pa.Schema:
     features = {"image": {"_type": "Image"}, "label": {"_type": "ClassLabel", "names": list(classes)}}
     image = pa.struct([("bytes", pa.binary()), ("path", pa.string())])
-    fields = [("image", image), ("label", pa.int64()), *_TEXTS, ("order", pa.list_(pa.int64())), ("seed", pa.int64())]
+    fields = [
+        ("image", image),
+        ("label", pa.int64()),
+        *_TEXTS,
+        ("order", pa.list_(pa.int64())),
+        ("seed", pa.int64()),
+    ]
     return pa.schema(fields, {"huggingface": json.dumps({"info": {"features": features}})})
 
 
@@ -67,7 +73,10 @@ def prepare(
                 frames = [view.frames for view in views]
                 record = vars(exam) | {"key": keys[at], "views": pack_views(views)}
                 exam_file.write_table(pa.Table.from_pylist([record], _EXAMS))
-                rows = [row | {"image": _encoded(row["image"]), "label": labels[at]} for row in transform.images(exam, frames)]
+                rows = [
+                    row | {"image": _encoded(row["image"]), "label": labels[at]}
+                    for row in transform.images(exam, frames)
+                ]
                 image_file.write_table(pa.Table.from_pylist(rows, image_file.schema))
                 count += len(rows)
                 plain = Composer(frames, transform.layout).image(range(len(views)))

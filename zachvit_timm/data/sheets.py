@@ -44,7 +44,9 @@ def _headings(cells: Sequence[str], columns: Mapping[str, str]) -> list[str]:
     return [columns.get(re.sub(r"[\W_]", "", canonical(cell)), "") for cell in cells]
 
 
-def _body(path: Path, header: list[str], lines: Iterable[tuple[int, list[str]]], columns: Mapping[str, str]) -> list[Row]:
+def _body(
+    path: Path, header: list[str], lines: Iterable[tuple[int, list[str]]], columns: Mapping[str, str]
+) -> list[Row]:
     if twice := {name for name in header if name and header.count(name) > 1}:
         raise InputError(f"{path}: has more than one column for {listed(sorted(twice))}.")
     rows: list[Row] = []

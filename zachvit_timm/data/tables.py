@@ -77,7 +77,7 @@ class _Piece:
                 cell = cell.get("bytes") or cell.get("path")
             if cell is None:
                 raise InputError(f"{self.name}: row {row} has no image.")
-            yield self.folder / cell if isinstance(cell, str) else np.array(cell) if isinstance(cell, list) else cell
+            yield (self.folder / cell if isinstance(cell, str) else np.array(cell) if isinstance(cell, list) else cell)
 
 
 def _part(name: str, origin: str) -> str:
@@ -91,7 +91,7 @@ def _combine(origin: str, pieces: Sequence[_Piece], labelled: bool = True) -> So
     keys, names, parts, patients, starts = [], [], [], [], [0]
     for piece in pieces:
         piece.find("image", required=True)
-        labels = piece.labels() if labelled else [''] * piece.rows
+        labels = piece.labels() if labelled else [""] * piece.rows
         ids += [f"{Path(piece.name).stem}/{row}" for row in range(len(labels))]
         keys += [f"{piece.content}-{row}" for row in range(len(labels))]
         names += labels
@@ -105,13 +105,25 @@ def _combine(origin: str, pieces: Sequence[_Piece], labelled: bool = True) -> So
     classes, labels_found = encode_labels(names)
     declared = [name for name in pieces[0].class_names() if name in classes]
     if sorted(declared) == sorted(classes):  # keep the publisher's order
-        classes, labels_found = tuple(declared), np.array([declared.index(name) for name in classes])[labels_found]
+        classes, labels_found = (
+            tuple(declared),
+            np.array([declared.index(name) for name in classes])[labels_found],
+        )
 
     def read(rows: np.ndarray) -> Iterator[Any]:
         for piece, start, end in zip(pieces, starts, starts[1:], strict=False):
             yield from piece.images(rows[(rows >= start) & (rows < end)] - start)
 
-    return Source(origin, classes, ids, labels_found, np.array(parts), keys, read, np.array(patients) if patients else None)
+    return Source(
+        origin,
+        classes,
+        ids,
+        labels_found,
+        np.array(parts),
+        keys,
+        read,
+        np.array(patients) if patients else None,
+    )
 
 
 def parquet_cells(path: Path, column: str, rows: np.ndarray) -> Iterator[Any]:
@@ -139,7 +151,16 @@ def parquet_source(origin: Path, paths: Sequence[Path], labelled: bool) -> Sourc
         part = next(filter(None, map(part_named, reversed(words))), "")
         with blame(path, _DAMAGED):
             rows, schema = pq.read_metadata(path).num_rows, pq.read_schema(path)
-        return _Piece(str(path), part, file_digest(path), rows, schema, column, functools.partial(parquet_cells, path), path.parent)
+        return _Piece(
+            str(path),
+            part,
+            file_digest(path),
+            rows,
+            schema,
+            column,
+            functools.partial(parquet_cells, path),
+            path.parent,
+        )
 
     return _combine(str(origin), [piece(path) for path in paths], labelled)
 
@@ -157,6 +178,14 @@ def dataset_source(origin: str, splits: Mapping[str, Any]) -> Source:
             return (table[int(row)][name][0].as_py() for row in rows)
 
         part = name and _part(name, origin)
-        return _Piece(name or "rows", part, dataset._fingerprint, len(dataset), dataset.features.arrow_schema, column, cells)
+        return _Piece(
+            name or "rows",
+            part,
+            dataset._fingerprint,
+            len(dataset),
+            dataset.features.arrow_schema,
+            column,
+            cells,
+        )
 
     return _combine(origin, [piece(str(name), dataset) for name, dataset in splits.items()])

@@ -23,7 +23,9 @@ def _centres(count: int, device: torch.device) -> Tensor:
 
 
 def _grid(rows: int, columns: int, device: torch.device) -> Tensor:
-    return torch.stack(torch.meshgrid(_centres(columns, device), _centres(rows, device), indexing="xy"), -1).flatten(0, 1)
+    return torch.stack(torch.meshgrid(_centres(columns, device), _centres(rows, device), indexing="xy"), -1).flatten(
+        0, 1
+    )
 
 
 def warp(images: Tensor, cell: tuple[int, int], share: float) -> Tensor:

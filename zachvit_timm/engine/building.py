@@ -33,11 +33,15 @@ def exam_settings(spec: RunSpec, source: Source, where: Path | str) -> tuple[Lay
     asked = {"kind": spec.layout, "roi": spec.roi, "floor": spec.floor, "size": spec.image_size}
     layout = override(source.layout or stored_layout(where) or recipe.layout, **asked)
     if source.layout and (layout != source.layout or recipe.layout.kind not in (Layout.kind, layout.kind)):
-        raise InputError(f"{source.origin}: was prepared as {source.layout}. Prepare it again, or train on its manifest.")
+        raise InputError(
+            f"{source.origin}: was prepared as {source.layout}. Prepare it again, or train on its manifest."
+        )
     return layout, Regime.parse(spec.ssda or source.ssda or recipe.ssda)
 
 
-def build_model(spec: RunSpec, where: Path | str, classes: tuple[str, ...], layout: Layout | None) -> tuple[Any, Preprocess]:
+def build_model(
+    spec: RunSpec, where: Path | str, classes: tuple[str, ...], layout: Layout | None
+) -> tuple[Any, Preprocess]:
     recipe, pretrained = named_recipe(spec.recipe), starts_pretrained(spec, where)
     architecture = _describe(where)[0]
     if spec.curvature is not None and not architecture.startswith("hzachvit_"):

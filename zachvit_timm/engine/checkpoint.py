@@ -59,7 +59,11 @@ def save_model(trained: Trained, folder: Path) -> None:
         config["pretrained_cfg"].pop(name, None)
     config["pretrained_cfg"] |= preprocess.data_config()
     layout = preprocess.layout and dataclasses.asdict(preprocess.layout)
-    config["zachvit"] = {"format_version": FORMAT_VERSION, "positive_class": trained.positive_class, "layout": layout}
+    config["zachvit"] = {
+        "format_version": FORMAT_VERSION,
+        "positive_class": trained.positive_class,
+        "layout": layout,
+    }
     write_json(folder / CONFIG, config)
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(cpu_weights(trained.model.state_dict()), {"format": "pt"}))
 

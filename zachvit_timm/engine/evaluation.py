@@ -29,7 +29,9 @@ def check_kind(trained: Trained, source: Source) -> None:
 def _test_rows(trained: Trained, source: Source) -> np.ndarray:
     if len(rows := np.flatnonzero(source.parts == "test")):
         if count := int(among(source, read_seen(trained.folder, "trained"))[rows].sum()):
-            logging.getLogger(__name__).warning("%d of these test samples are also in the model's training data.", count)
+            logging.getLogger(__name__).warning(
+                "%d of these test samples are also in the model's training data.", count
+            )
         return rows
     rows = np.flatnonzero(~among(source, read_seen(trained.folder, "trained", "reserved")))
     if not len(rows):
@@ -38,7 +40,9 @@ def _test_rows(trained: Trained, source: Source) -> np.ndarray:
             "After --folds, the cross-validated scores are in run.json."
         )
     if len(rows) < len(source.ids):
-        logging.getLogger(__name__).info("Scoring the %d of %d samples that the run held out.", len(rows), len(source.ids))
+        logging.getLogger(__name__).info(
+            "Scoring the %d of %d samples that the run held out.", len(rows), len(source.ids)
+        )
     return rows
 
 

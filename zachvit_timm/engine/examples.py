@@ -51,7 +51,9 @@ class Examples:
         counts = np.bincount(self.labels)
         weights = len(self.labels) / (np.count_nonzero(counts) * counts[self.labels])
         self.targets = targets.to(device)
-        self.weights = torch.tensor(weights if recipe.class_weights else np.ones_like(weights), dtype=torch.float32).to(device)
+        self.weights = torch.tensor(weights if recipe.class_weights else np.ones_like(weights), dtype=torch.float32).to(
+            device
+        )
         self.resident = self._on_device() if device.type == "cuda" and regime is None else None
 
     def __len__(self) -> int:
@@ -92,7 +94,11 @@ class Examples:
             exams = self.pools[0].decoded
             assert isinstance(exams, DecodedExams)
             pixels = exams.augmented(self.rows[examples // self.repeats], examples % self.repeats, self.regime, rng)
-        return self._augmented(pixels.to(self.device, non_blocking=True)), self.targets[samples], self.weights[samples]
+        return (
+            self._augmented(pixels.to(self.device, non_blocking=True)),
+            self.targets[samples],
+            self.weights[samples],
+        )
 
     def _augmented(self, pixels: Tensor) -> Tensor:
         if not self.recipe.augment:

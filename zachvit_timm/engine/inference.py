@@ -61,4 +61,6 @@ def predict_rows(
     source = decoded.source
     labels = source.labels[rows] if classes is None else np.asarray(classes)[source.labels[rows]]
     patients = None if source.patients is None else source.patients[rows]
-    return Predictions([source.ids[row] for row in rows], labels, probabilities(row_logits(trained, decoded, rows)), patients)
+    return Predictions(
+        [source.ids[row] for row in rows], labels, probabilities(row_logits(trained, decoded, rows)), patients
+    )

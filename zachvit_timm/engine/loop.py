@@ -50,7 +50,13 @@ class Loop:
     def __init__(
         self, model: nn.Module, examples: Examples, recipe: Recipe, seed: int, accelerator: Accelerator | None
     ) -> None:
-        self.model, self.examples, self.recipe, self.seed, self.accelerator = model, examples, recipe, seed, accelerator
+        self.model, self.examples, self.recipe, self.seed, self.accelerator = (
+            model,
+            examples,
+            recipe,
+            seed,
+            accelerator,
+        )
         self.rank, self.ranks = (accelerator.process_index, accelerator.num_processes) if accelerator else (0, 1)
         self.wrapped = accelerator.prepare_model(model) if accelerator else model
         self.edges = _batch_edges(len(examples), recipe.batch_size)
@@ -75,7 +81,9 @@ class Loop:
             inputs, targets, weights = self.examples.batch(order[share], on_device[share], rng)
             with torch.autocast(device.type, torch.bfloat16, enabled=half):
                 outputs = self.wrapped(inputs)
-            losses = F.cross_entropy(outputs.float(), targets, reduction="none", label_smoothing=self.recipe.label_smoothing)
+            losses = F.cross_entropy(
+                outputs.float(), targets, reduction="none", label_smoothing=self.recipe.label_smoothing
+            )
             loss = (losses * weights).sum() * (not idle)
             (loss * (self.ranks / (end - start))).backward()
             self.optimizers.step(step)

@@ -19,7 +19,10 @@ def keys_of(source: Source, rows: np.ndarray) -> set[str]:
 
 def save_seen(folder: Path, trained: Iterable[str], reserved: Iterable[str]) -> None:
     """`reserved` samples were not trained on, but are no test data either: validation, and few-shot leftovers."""
-    write_json(folder / SEEN, {"format_version": FORMAT_VERSION, "trained": sorted(trained), "reserved": sorted(reserved)})
+    write_json(
+        folder / SEEN,
+        {"format_version": FORMAT_VERSION, "trained": sorted(trained), "reserved": sorted(reserved)},
+    )
 
 
 def read_seen(folder: Path | str | None, *groups: str) -> set[str]:

@@ -53,7 +53,9 @@ _OURS = Recipe(
 RECIPES = {
     "default": _OURS,
     "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15),
-    "linear-probe": override(_OURS, optimizer="adamw", lr=3e-3, frozen=True, augment=False, patch_share=1.0, ssda="VIS"),
+    "linear-probe": override(
+        _OURS, optimizer="adamw", lr=3e-3, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
+    ),
     "paper-medmnist": Recipe(),
     "paper-lung": Recipe(epochs=23, keep_best=True, patience=10, layout=Layout("strides", "paper", 93), ssda="0_2"),
 }

@@ -15,7 +15,11 @@ _MOST_NAMED = 15  # classes; with more, names and counts would overlap
 
 
 def save_report(
-    path: Path, history: Sequence[dict[str, Any]], test: Predictions, classes: Sequence[str], positive: int | None
+    path: Path,
+    history: Sequence[dict[str, Any]],
+    test: Predictions,
+    classes: Sequence[str],
+    positive: int | None,
 ) -> None:
     test = test.by_patient()
     names = [name if len(name) <= 24 else name[:23] + "…" for name in classes]
@@ -48,4 +52,11 @@ def _draw_confusion(axes: Any, counts: np.ndarray, names: Sequence[str]) -> None
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
         axes.set_yticks(range(len(names)), names)
         for (row, column), count in np.ndenumerate(counts):
-            axes.text(column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black")
+            axes.text(
+                column,
+                row,
+                count,
+                ha="center",
+                va="center",
+                color="white" if shares[row, column] > 0.5 else "black",
+            )

@@ -32,7 +32,10 @@ def save_checkpoint(path: Path, progress: Progress, **groups: dict[str, Tensor])
 
 def load_checkpoint(path: Path) -> tuple[Progress, dict[str, dict[str, Tensor]]]:
     groups: dict[str, dict[str, Tensor]] = {}
-    with blame(path, "cannot be resumed from; delete it to start again"), safetensors.safe_open(path, "pt") as file:
+    with (
+        blame(path, "cannot be resumed from; delete it to start again"),
+        safetensors.safe_open(path, "pt") as file,
+    ):
         for key in file.keys():  # noqa: SIM118 (not a dict)
             group, _, name = key.partition("/")
             groups.setdefault(group, {})[name] = file.get_tensor(key).clone()

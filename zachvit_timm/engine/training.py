@@ -64,5 +64,11 @@ def save_run(outcome: Outcome, folder: Path) -> None:
     save_model(trained, folder)
     save_seen(folder, outcome.trained_on, outcome.reserved)
     save_csv(folder / "predictions.csv", _prediction_rows(outcome))
-    save_report(folder / "report.png", outcome.record["history"], pooled(outcome.test), trained.classes, trained.positive)
+    save_report(
+        folder / "report.png",
+        outcome.record["history"],
+        pooled(outcome.test),
+        trained.classes,
+        trained.positive,
+    )
     write_json(folder / RECORD, outcome.record)

@@ -115,7 +115,15 @@ def _over_tokens(out: Array, strips: Array, weights: Array, tall: int, size: int
 
 @_helper
 def _over_lanes(
-    out: Array, weights: Array, rows: Array, source: Array, start: int, step: int, count: int, size: int, tall: int
+    out: Array,
+    weights: Array,
+    rows: Array,
+    source: Array,
+    start: int,
+    step: int,
+    count: int,
+    size: int,
+    tall: int,
 ) -> None:
     """out[tall, size] += weights[tall, LANES] @ the `count` rows of `source`, which are staged in `rows`."""
     wide = _padded(size, LANES)
@@ -310,7 +318,12 @@ def _threaded_gradient(parts: int, grad: Any, x: Any, out: Any, inputs: int, out
         weight_gradient(np.intp(part), parts, grad, x, out, inputs, outputs)
 
 
-THREADED = {weight_gradient: _threaded_gradient, attention_forward: _threaded_forward, attention_backward: _threaded_backward, dropout: _threaded_dropout}
+THREADED = {
+    weight_gradient: _threaded_gradient,
+    attention_forward: _threaded_forward,
+    attention_backward: _threaded_backward,
+    dropout: _threaded_dropout,
+}
 
 
 @_compiled(fastmath={"reassoc"})
@@ -323,7 +336,13 @@ def _length(x: Array) -> float:
 
 @_compiled(fastmath={"reassoc"})
 def prototype_logits(
-    x: Array, prototypes: Array, raw_scale: float, spherical: bool, curvature: float, tiny: float, reach: float
+    x: Array,
+    prototypes: Array,
+    raw_scale: float,
+    spherical: bool,
+    curvature: float,
+    tiny: float,
+    reach: float,
 ) -> Array:
     """`-softplus(raw_scale) * distance` for every pair, by the law of cosines, which holds in either chart."""
     root = math.sqrt(curvature)
@@ -339,7 +358,7 @@ def prototype_logits(
                 apart += (u - v) ** 2
                 together += (u + v) ** 2
             if spherical:
-                half = math.atan2(math.sqrt(apart), math.sqrt(together))
+                half = math.atan2(math.sqrt(apart), max(math.sqrt(together), tiny))
             else:
                 a, b = min(root * length_x, reach), min(root * length_p, reach)
                 half = math.asinh(math.sqrt(math.sinh(a - b) ** 2 + math.sinh(2 * a) * math.sinh(2 * b) * apart / 4))

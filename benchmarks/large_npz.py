@@ -1,0 +1,30 @@
+"""Peak memory of a 50-shot run on a generated file with PathMNIST-224's shapes: 13.5 GB of training pixels."""
+
+import tempfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from measuring import command, save
+
+COUNTS = {"train": 89_996, "val": 10_004, "test": 7_180}
+
+
+def generate(path):
+    """Deflated, as the real file is, so that no row can be reached without unpacking those before it."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for split, count in COUNTS.items():
+            labels = np.arange(count, dtype=np.int64)[:, None] % 9
+            with archive.open(f"{split}_labels.npy", "w") as member:
+                np.lib.format.write_array(member, labels)
+            with archive.open(f"{split}_images.npy", "w", force_zip64=True) as member:
+                header = {"descr": "|u1", "fortran_order": False, "shape": (count, 224, 224, 3)}
+                np.lib.format.write_array_header_1_0(member, header)
+                for label in labels.ravel().tolist():
+                    member.write(bytes([25 * label]) * (224 * 224 * 3))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        generate(path := Path(scratch) / "pathmnist_224.npz")
+        save("large_npz", command("train", path, "--out", path.with_name("run"), "--shots=50", "--epochs=1"))
