@@ -34,6 +34,7 @@ def test_ids_stay_text_and_paths_are_relative_to_the_manifest(read, tmp_path):
     "text",
     [
         CLEAN.replace(",", ";"),
+        CLEAN.replace(",2,", ",2.0,").replace("007,10", "\uff10\uff10\uff17,10"),
         CLEAN.replace(",", "\t").replace("\n", "\r\n"),
         "\ufeffLung study, 2026\n\n" + CLEAN.replace("\n", "\n,,,\n"),
         CLEAN.replace("patient,view,path,label", "Patient ID, VIEW ,Path,Label,Notes").replace("c/", "c\\"),
@@ -90,5 +91,9 @@ def test_exams_regions_and_missing_labels(read):
     ]
     with pytest.raises(InputError, match="missing: 'label'"):
         read(text)
+    with pytest.raises(InputError, match="line 3: the exam is empty"):
+        read(text.replace("day 2", ""), labelled=False)
+    with pytest.raises(InputError, match="line 5: the label is '#N/A'"):
+        read(CLEAN.replace("abnormal", "#N/A"))
     with pytest.raises(InputError, match="not UTF-8"):
         read(CLEAN.encode("utf-16"))

@@ -51,7 +51,7 @@ def test_muon_matches_pytorchs():
     torch.manual_seed(0)
     ours = [torch.nn.Parameter(torch.zeros(shape)) for shape in ((48, 16), (48, 16), (8, 2, 4, 4))]
     theirs = [torch.nn.Parameter(p.detach().flatten(1).clone()) for p in ours]
-    optimizers = Muon(ours, 1.0, 0.1), torch.optim.Muon(theirs, 1.0, 0.1, adjust_lr_fn="match_rms_adamw")
+    optimizers = Muon(ours, 1.0, 0.1), torch.optim.Muon(theirs, 1.0, 0.1, ns_steps=3, adjust_lr_fn="match_rms_adamw")
     for _ in range(3):
         for a, b in zip(ours, theirs, strict=True):
             a.grad = torch.randn_like(a)

@@ -2,4 +2,4 @@
 
 from ..lazy import lazy_names
 
-__getattr__ = lazy_names(__name__, speed="efficiency")
+__getattr__ = lazy_names(__name__, speed="efficiency", bench="sweep", read_suite="suite", leaderboard="board")

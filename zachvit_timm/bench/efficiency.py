@@ -36,7 +36,7 @@ def inference_step(model: Any, images: Tensor) -> Callable[[], Tensor]:
     return torch.no_grad()(lambda: model(images))
 
 
-def _seconds(step: Callable[[], Any], budget: float) -> tuple[float, float]:
+def time_calls(step: Callable[[], Any], budget: float) -> tuple[float, float]:
     """The time of the first call, and the median of those after it."""
     times: list[float] = []
     while len(times) < 4 or sum(times[1:]) < budget:
@@ -76,9 +76,9 @@ def speed(
         channels, *sides = stored_preprocess(model).input_size
         images = torch.rand(batch_size, channels, image_size or sides[0], image_size or sides[1], device=device)
         with blame(name, f"cannot run on a batch of {tuple(images.shape)}"):
-            first, latency = _seconds(inference_step(model.eval(), images[:1]), seconds)
-            _, inference = _seconds(inference_step(model, images), seconds)
-            first_step, training = _seconds(training_step(model.train(), images), seconds)
+            first, latency = time_calls(inference_step(model.eval(), images[:1]), seconds)
+            _, inference = time_calls(inference_step(model, images), seconds)
+            first_step, training = time_calls(training_step(model.train(), images), seconds)
         rows.append(
             {
                 "model": name,

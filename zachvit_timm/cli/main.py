@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import demo, evaluate, predict, prepare, speed, train
+from . import bench, demo, evaluate, leaderboard, predict, prepare, speed, train
 
-COMMANDS = demo, train, evaluate, predict, prepare, speed
+COMMANDS = demo, train, evaluate, predict, prepare, bench, leaderboard, speed
 
 
 def _parser() -> argparse.ArgumentParser:

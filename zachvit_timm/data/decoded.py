@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ import torch
 
 from ..progress import track
 from ..specs import Preprocess
+from ..storage import digest
 from .images import fit_image
 from .parallel import in_threads
 from .regimes import Regime, Variant, random_variant
 from .source import Source
-from .store import Store
+from .store import SharedStore, Store
 
 
 def fit_images(named: Iterable[tuple[Any, object]], preprocess: Preprocess) -> Iterator[np.ndarray]:
@@ -27,17 +29,18 @@ def fit_images(named: Iterable[tuple[Any, object]], preprocess: Preprocess) -> I
 class Decoded:
     """Images by row number. Each row is decoded once, whichever splits and runs ask for it."""
 
-    def __init__(self, source: Source, preprocess: Preprocess) -> None:
-        self.source, self.preprocess, self.store = source, preprocess, Store()
+    def __init__(self, source: Source, preprocess: Preprocess, store: Store) -> None:
+        self.source, self.preprocess, self.store = source, preprocess, store
 
     def _records(self, rows: np.ndarray) -> Iterator[Any]:
         names = (f"{self.source.origin}: {self.source.ids[row]}" for row in rows)
         return fit_images(zip(self.source.read(rows), names, strict=True), self.preprocess)
 
     def load(self, rows: np.ndarray) -> None:
-        rows = np.array([row for row in np.unique(rows).tolist() if row not in self.store], np.int64)
-        records = track(self._records(rows), "Decoding", total=len(rows))
-        self.store.extend(zip(rows.tolist(), records, strict=True))
+        def records(missing: list[int]) -> Iterator[Any]:
+            return track(self._records(np.array(missing, np.int64)), "Decoding", total=len(missing))
+
+        self.store.fill(np.unique(rows).tolist(), records)
 
     def take(self, rows: Sequence[int] | np.ndarray) -> torch.Tensor:
         """uint8 [rows, channels, height, width]."""
@@ -86,5 +89,7 @@ class DecodedExams(Decoded):
         return torch.from_numpy(np.stack(images))[:, None].expand(-1, self.preprocess.input_size[0], -1, -1)
 
 
-def decoder(source: Source, preprocess: Preprocess) -> Decoded:
-    return (DecodedExams if source.exams else Decoded)(source, preprocess)
+def decoder(source: Source, preprocess: Preprocess, shared: Path | None = None) -> Decoded:
+    """`shared` is a folder in which several processes keep the pixels together."""
+    store = SharedStore(shared / digest(source.fingerprint, repr(preprocess))) if shared else Store()
+    return (DecodedExams if source.exams else Decoded)(source, preprocess, store)

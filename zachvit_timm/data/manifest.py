@@ -2,6 +2,7 @@
 
 import collections
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from .sheets import Row, read_rows
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 MAX_VIEWS = 64
 _SHOWN = 100  # problems
+_NO_VALUE = re.compile(r"#?n/a|nan|null|\?|#[a-z/0]+[!?]", re.IGNORECASE)
 _SIDES = ("left", "top", "right", "bottom")
 _COLUMNS = {name: name for name in ("patient", "view", "path", "label", "exam", "split", "roi", *_SIDES)}
 _COLUMNS |= {"patientid": "patient", "examid": "exam", "filepath": "path", "region": "roi"}
@@ -46,6 +48,8 @@ def read_manifest(path: Path, labelled: bool | None = True) -> list[Exam]:
     required += [
         name for name in ("label", "split") if (labelled and name == "label") or any(row.get(name) for _, row in rows)
     ]
+    for _, row in rows:  # numbers that passed through a float column
+        row |= {name: re.sub(r"^(\d+)\.0+$", r"\1", row.get(name, "")) for name in ("exam", "view", "label")}
     for name in ("patient", "exam", "view", "label"):
         spelling = spellings(row.get(name, "") for _, row in rows)
         for _, row in rows:
@@ -74,6 +78,9 @@ def _exam(rows: list[dict[str, str]]) -> Exam:
 def _tidy(row: dict[str, str], folder: Path, required: Sequence[str]) -> Iterator[str]:
     """Bring one row to its standard form, and yield what is wrong with it."""
     yield from (f"the {name} is empty" for name in required if not row.get(name))
+    for name in ("patient", "exam", "view", "label"):
+        if _NO_VALUE.fullmatch(row[name]):
+            yield f"the {name} is {row[name]!r}, which stands for a missing value"
     typed, row["path"] = row["path"], os.path.abspath(folder / row["path"].replace("\\", "/"))
     if typed and not os.path.exists(row["path"]):
         yield f"{typed} does not exist"
@@ -106,5 +113,7 @@ def _conflicts(exams: dict[tuple[str, str], list[Row]]) -> Iterator[str]:
         if len(rows) > MAX_VIEWS:
             yield f"{who} has {len(rows)} views; the limit is {MAX_VIEWS}"
     for patient, rows in patients.items():
+        if (unnamed := [line for line, row in rows if not row["exam"]]) and len(unnamed) < len(rows):
+            yield f"line {unnamed[0]}: the exam is empty, though other rows of patient {patient} name one"
         if splits := differing(rows, "split"):
             yield f"patient {patient} is in two splits: {splits}"

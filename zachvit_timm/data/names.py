@@ -35,8 +35,8 @@ _NEGATIVE = {"normal", "benign", "negative", "neg", "healthy", "control", "no", 
 
 
 def canonical(name: str) -> str:
-    """Equal for names that differ only in letter case, outer spaces or how accents are encoded."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    """Equal for names that differ only in letter case, spacing, or how accents and wide characters are encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def natural(name: str) -> list[str | int]:

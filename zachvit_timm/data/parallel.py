@@ -1,18 +1,25 @@
 """Decoding on all cores with bounded memory."""
 
 import collections
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-import torch
-
 Result = TypeVar("Result")
 
 
+def _workers() -> int:
+    """PyTorch's number of threads; or every core, since `prepare` has no other reason to load it."""
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def in_threads(function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-    """`map`, in order, on PyTorch's number of threads. The decoders release the interpreter's lock."""
-    workers = torch.get_num_threads()
+    """`map`, in order, on several threads. The decoders release the interpreter's lock."""
+    workers = _workers()
     if workers == 1:
         yield from map(function, items)
         return

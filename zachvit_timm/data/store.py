@@ -1,13 +1,17 @@
 """Decoded samples, kept in memory up to a limit and in a scratch file beyond it."""
 
 import io
+import os
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import IO, Any
 
+import filelock
+
 from ..errors import blame
-from ..storage import cache_folder
+from ..storage import cache_folder, read_json, write_json
 
 IN_MEMORY = 400 << 20  # bytes
 
@@ -20,11 +24,10 @@ class Store:
         self._places: dict[int, tuple[int, int]] = {}
         self._end = 0
 
-    def __contains__(self, key: int) -> bool:
-        return key in self._places
-
-    def extend(self, records: Iterable[tuple[int, Any]]) -> None:
-        for key, record in records:
+    def fill(self, keys: Iterable[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
+        """Add those of `keys` that are missing; `records` makes theirs."""
+        missing = [key for key in keys if key not in self._places]
+        for key, record in zip(missing, records(missing), strict=True):
             with blame("the cache folder (ZACHVIT_CACHE)", "has no room for the decoded images"):
                 if isinstance(self._file, io.BytesIO) and self._end > IN_MEMORY:
                     self._spill(self._file)
@@ -45,3 +48,25 @@ class Store:
         self._file.seek(start)
         self._file.readinto(into)  # type: ignore[attr-defined]
         return into
+
+
+class SharedStore(Store):
+    """A store in the file `path`, which processes fill in turn, so that none decodes what another has."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._path, self._index = path, path.with_suffix(".json")
+        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def fill(self, keys: Iterable[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
+        if not (keys := [key for key in keys if key not in self._places]):
+            return
+        with filelock.FileLock(self._path.with_suffix(".lock")):
+            if self._index.exists():
+                self._places = {int(key): place for key, place in read_json(self._index).items()}
+            self._end = self._file.seek(0, os.SEEK_END)
+            super().fill(keys, records)
+            self._file.flush()
+            write_json(self._index, self._places)

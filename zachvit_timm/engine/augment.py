@@ -46,7 +46,7 @@ def warp(images: Tensor, cell: tuple[int, int], share: float) -> Tensor:
     # Complex numbers add both coordinates in one long vectorised loop.
     points = torch.view_as_complex(centres)[:, :, None] + torch.view_as_complex(inside @ matrix)[:, None]
     grid = torch.view_as_real(points).view(len(images), -1, cell[1], 2)
-    return F.grid_sample(images.float(), grid, padding_mode="reflection", align_corners=False)
+    return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
 
 
 def mirror(images: Tensor) -> Tensor:

@@ -44,8 +44,7 @@ def build_model(
 ) -> tuple[Any, Preprocess]:
     recipe, pretrained = named_recipe(spec.recipe), starts_pretrained(spec, where)
     architecture = _describe(where)[0]
-    if spec.curvature is not None and not architecture.startswith("hzachvit_"):
-        raise InputError(f"{spec.model}: has no curvature; only the hzachvit_* models do.")
+    check_curvature(spec, where)
     size = layout.size if layout else spec.image_size
     arguments = {"num_classes": len(classes), "curvature": spec.curvature, **size_arguments(where, size)}
     if not recipe.dropout and architecture.startswith(("zach", "hzach")):
@@ -63,6 +62,11 @@ def build_model(
     mean, std = (stored.mean, stored.std) if pretrained else ((0.0,) * channels, (1.0,) * channels)
     # The whole image is always used: a centre crop could cut off the finding.
     return model, Preprocess((channels, size or sides[0], size or sides[1]), mean, std, layout=layout)
+
+
+def check_curvature(spec: RunSpec, where: Path | str) -> None:
+    if spec.curvature is not None and not _describe(where)[0].startswith("hzachvit_"):
+        raise InputError(f"{spec.model}: has no curvature; only the hzachvit_* models do.")
 
 
 def size_arguments(where: Path | str, size: int | None) -> dict[str, Any]:

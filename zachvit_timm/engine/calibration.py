@@ -36,7 +36,7 @@ def calibrate(trained: Trained, decoded: Decoded, rows: np.ndarray) -> float:
             last.raw_scale.copy_(scale + torch.log(-torch.expm1(-scale)))  # the inverse of softplus
         else:
             for parameter in last.parameters(recurse=False):
-                parameter /= temperature
+                parameter.div_(temperature)
     after = logits(trained, decoded.take(rows[:2]))
     if torch.allclose(after, before[:2] / temperature, rtol=1e-2, atol=1e-2):
         return temperature

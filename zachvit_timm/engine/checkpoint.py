@@ -111,7 +111,8 @@ def stored_layout(where: Path | str) -> Layout | None:
 
 def stored_preprocess(model: Any) -> Preprocess:
     config = timm.data.resolve_model_data_config(model)
-    return Preprocess(**{name: tuple(x) if isinstance(x, list) else x for name, x in config.items()})
+    config |= {name: tuple(config[name]) for name in ("input_size", "mean", "std")}
+    return Preprocess(**config)
 
 
 def load_model(name: str | os.PathLike[str] | Trained) -> Trained:

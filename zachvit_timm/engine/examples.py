@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ..data.decoded import Decoded, DecodedExams
 from ..data.regimes import ORDERS, Regime
+from ..progress import track
 from ..specs import Preprocess
 from . import augment
 from .inference import normalise
@@ -54,6 +56,7 @@ class Examples:
         self.weights = torch.tensor(weights if recipe.class_weights else np.ones_like(weights), dtype=torch.float32).to(
             device
         )
+        self.features: Tensor | None = None
         self.resident = self._on_device() if device.type == "cuda" and regime is None else None
 
     def __len__(self) -> int:
@@ -71,7 +74,15 @@ class Examples:
     def _stored(self, samples: np.ndarray) -> Tensor:
         if len(self.pools) == 1:
             return self.pools[0].decoded.take(self.rows[samples])
-        return torch.cat([self.pools[self.owners[at]].decoded.take([self.rows[at]]) for at in samples])
+        places = zip(self.owners[samples].tolist(), self.rows[samples].tolist(), strict=True)
+        return torch.cat([self.pools[owner].decoded.take([row]) for owner, row in places])
+
+    @torch.no_grad()
+    def embed(self, model: Any) -> None:
+        """Replace the images by a frozen model's features, which then need computing only once."""
+        chunks = track(np.array_split(np.arange(len(self.rows)), -(-len(self.rows) // 16)), "Embedding", unit="batch")
+        inputs = (normalise(self._stored(samples).to(self.device), self.preprocess) for samples in chunks)
+        self.features = torch.cat([model.eval().forward_head(model.forward_features(x), pre_logits=True) for x in inputs])
 
     def epoch(self, rng: np.random.Generator) -> np.ndarray:
         """Every example once; or, if balanced, equally many of each class, repeating as few as possible."""
@@ -86,6 +97,8 @@ class Examples:
     def batch(self, examples: np.ndarray, on_device: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
         """Inputs, targets and loss weights. `on_device` repeats `examples`, so that a step copies nothing."""
         samples = on_device // self.repeats
+        if self.features is not None:
+            return self.features[samples], self.targets[samples], self.weights[samples]
         if self.resident is not None:
             pixels = self.resident[samples]
         elif self.regime is None:

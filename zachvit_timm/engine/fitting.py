@@ -34,18 +34,25 @@ class Fit:
     temperature: float
 
 
+class _ClassifierAlone(torch.nn.Sequential):
+    def get_classifier(self) -> torch.nn.Module:
+        return self[0]
+
+
 class Fitter:
     """Fits models to one source, whose samples it decodes once for each image size."""
 
-    def __init__(self, source: Source, device: torch.device, accelerator: Accelerator | None = None) -> None:
-        self.source, self.device, self.accelerator = source, device, accelerator
+    def __init__(
+        self, source: Source, device: torch.device, accelerator: Accelerator | None = None, shared: Path | None = None
+    ) -> None:
+        self.source, self.device, self.accelerator, self.shared = source, device, accelerator, shared
         self._decoded: dict[tuple[int, Preprocess], Decoded] = {}
 
     def decoded(self, preprocess: Preprocess, rows: np.ndarray, source: Source | None = None) -> Decoded:
         source = source or self.source
         key = id(source), dataclasses.replace(preprocess, mean=(), std=())
         if key not in self._decoded:
-            self._decoded[key] = decoder(source, preprocess)
+            self._decoded[key] = decoder(source, key[1], self.shared if source is self.source else None)
         self._decoded[key].load(rows)
         return self._decoded[key]
 
@@ -86,7 +93,11 @@ class Fitter:
             weights = 1 / counts if recipe.balance or recipe.class_weights else None
             return float(F.cross_entropy(row_logits(trained, decoded, split.validation), truth, weights))
 
-        loop = Loop(model, examples, recipe, spec.seed, self.accelerator)
+        learner = model
+        if recipe.frozen and regime is None and isinstance(model.get_classifier(), torch.nn.Linear):
+            examples.embed(model)
+            learner = _ClassifierAlone(model.get_classifier())
+        loop = Loop(learner, examples, recipe, spec.seed, self.accelerator)
         progress = loop.run(validate, 0 if blind else len(split.validation), checkpoint)
         temperature = calibrate(trained, decoded, split.validation) if recipe.calibrate else 1.0
         model.eval()

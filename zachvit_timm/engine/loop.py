@@ -40,6 +40,8 @@ def _check_epochs(recipe: Recipe, examples: int, validation: int) -> set[int]:
         return set()
     if recipe.patience:
         return set(range(1, recipe.epochs + 1))
+    if recipe.frozen:  # one check costs more than all the training
+        return {recipe.epochs}
     every = min(math.ceil(6 * validation / (examples * recipe.patch_share)), math.ceil(recipe.epochs / 4))
     return set(range(recipe.epochs, 0, -every))
 
@@ -57,7 +59,8 @@ class Loop:
             seed,
             accelerator,
         )
-        self.rank, self.ranks = (accelerator.process_index, accelerator.num_processes) if accelerator else (0, 1)
+        self.rank: int = accelerator.process_index if accelerator else 0
+        self.ranks: int = accelerator.num_processes if accelerator else 1
         self.wrapped = accelerator.prepare_model(model) if accelerator else model
         self.edges = _batch_edges(len(examples), recipe.batch_size)
         self.optimizers = Optimizers(model, recipe, recipe.epochs * (len(self.edges) - 1))

@@ -42,7 +42,7 @@ class Muon(torch.optim.Optimizer):
     def _orthogonalised(self, x: Tensor) -> Tensor:
         tall = x.shape[1] > x.shape[2]
         x = (x / torch.linalg.matrix_norm(x, keepdim=True).clamp_min(1e-12)).to(self.precision)
-        for _ in range(5):  # Newton-Schulz steps that push every singular value towards 1
+        for _ in range(3):  # Newton-Schulz steps towards singular values of 1; the usual five train no better
             gram = x.mT @ x if tall else x @ x.mT
             gain = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
             x = torch.baddbmm(x, *((x, gain) if tall else (gain, x)), beta=3.4445)
@@ -58,7 +58,7 @@ class Optimizers:
         body = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in head)]
         matrices = [p for p in body if p.dim() > 1 and min(len(p), p[0].numel()) > 1]
         rest = [p for p in body if not any(p is other for other in matrices)]
-        groups = [{"params": head, "lr": recipe.head_lr or recipe.lr}, {"params": rest}]
+        groups: list[dict[str, Any]] = [{"params": head, "lr": recipe.head_lr or recipe.lr}, {"params": rest}]
         self.all: list[torch.optim.Optimizer] = []
         if recipe.optimizer == "muon" and matrices:
             self.all.append(Muon(matrices, recipe.lr, recipe.weight_decay))

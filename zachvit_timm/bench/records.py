@@ -1,0 +1,143 @@
+"""Run records, read from folders and grouped so that only repeats of one setting are ever averaged."""
+
+import collections
+import json
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..engine.record import FORMAT_VERSION, RECORD
+from ..errors import InputError, blame
+from ..storage import WORK, check_format, digest, read_json
+
+RECORDS = "records.jsonl"
+Record = dict[str, Any]
+_TUNED = ("curvature", "lr", "epochs", "batch_size", "image_size", "class_weights", "floor", "roi")
+_KEPT = ("format_version", "settings", "recipe", "data", "parameters", "validation", "test", "timing", "hardware")
+
+
+def _found(folder: Path) -> Iterator[tuple[Path, Record]]:
+    for path in sorted(folder.rglob(RECORDS)):
+        with blame(path, "cannot be read"):
+            yield from [(path, json.loads(line)) for line in path.read_bytes().splitlines() if line.strip()]
+    yield from ((path, read_json(path)) for path in sorted(folder.rglob(RECORD)) if WORK not in path.parts)
+
+
+def run_key(record: Record) -> str:
+    return digest(record["data"]["fingerprint"], record["settings"], record["recipe"])
+
+
+def read_records(folders: Iterable[str | Path]) -> list[Record]:
+    """Every run.json and records.jsonl below the folders, in a fixed order. A run found twice counts once."""
+    records = {}
+    for folder in map(Path, folders):
+        found = list(_found(folder))
+        if not found:
+            raise InputError(f"{folder}: holds no {RECORD} or {RECORDS}.")
+        for path, record in found:
+            with blame(path, "is not a whole run record"):
+                check_format(record, FORMAT_VERSION, path)
+                unnamed = {"dataset": f"data {record['data']['fingerprint'][:6]}", "latency_ms": None, "roc": None}
+                kept = {key: record[key] for key in (*_KEPT, "versions")} | {"bench": record.get("bench", unnamed)}
+                records[run_key(record)] = kept
+    return [records[key] for key in sorted(records)]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """Runs that differ in their seed alone."""
+
+    runs: dict[int, Record]
+
+    @property
+    def first(self) -> Record:
+        return self.runs[min(self.runs)]
+
+    @property
+    def label(self) -> str:
+        settings = self.first["settings"]
+        return ", ".join(f"{name} {settings[name]}" for name in _TUNED if settings[name] is not None)
+
+    def scores(self, split: str, metric: str) -> dict[int, float]:
+        return {seed: run[split][metric] for seed, run in sorted(self.runs.items()) if run[split][metric] is not None}
+
+    def mean(self, split: str, metric: str) -> float:
+        return statistics.fmean(self.scores(split, metric).values() or [float("nan")])
+
+
+def best(settings: Sequence[Setting], split: str, metric: str) -> Setting:
+    """Among those with the most seeds, so that one lucky run of an unfinished sweep cannot win."""
+    return max(settings, key=lambda setting: (len(setting.scores(split, metric)), setting.mean(split, metric)))
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A row of the leaderboard: a model under a recipe, with the settings that were tried for it."""
+
+    model: str
+    start: str
+    recipe: str
+    settings: list[Setting]
+
+    @property
+    def name(self) -> str:
+        return f"{self.model} ({self.recipe}, {self.start})"
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """Entries that saw the same data, with the same number of shots and folds."""
+
+    dataset: str
+    protocol: str
+    binary: bool
+    entries: list[Entry]
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}, {self.protocol}"
+
+    @property
+    def metric(self) -> str:
+        return "roc_auc" if self.binary else "macro_f1"
+
+
+def _entry_key(record: Record) -> tuple[str, str, str]:
+    settings, recipe = record["settings"], record["recipe"]
+    pretrained = settings["pretrained"] or "model_weights" in settings or "." in settings["model"]
+    start = "pretrained" if pretrained else "from scratch"
+    if settings["teacher"]:
+        start = f"{'pretrained, ' * pretrained}distilled from {settings['teacher']}"
+    exams = f", {recipe['layout']['kind']}, SSDA {recipe['ssda']}" if record["test"]["unit"] == "patients" else ""
+    return settings["model"], start, settings["recipe"] + exams
+
+
+def _grouped(records: Iterable[Record], key: Any) -> dict[Any, list[Record]]:
+    groups = collections.defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return dict(sorted(groups.items()))
+
+
+def _settings(records: list[Record]) -> list[Setting]:
+    def key(record: Record) -> str:  # the default length follows the size of a split, which may vary with the seed
+        return digest(record["settings"] | {"seed": None}, record["recipe"] | {"epochs": None})
+
+    return [Setting({run["settings"]["seed"]: run for run in runs}) for runs in _grouped(records, key).values()]
+
+
+def contests(records: Sequence[Record]) -> list[Contest]:
+    def key(record: Record) -> tuple[str, str, int, int]:
+        settings = record["settings"]
+        return record["bench"]["dataset"], record["data"]["fingerprint"], settings["shots"] or 0, settings["folds"] or 0
+
+    groups, found = _grouped(records, key), []
+    for (name, fingerprint, shots, folds), runs in groups.items():
+        changed = any(other[0] == name and other[1] != fingerprint for other in groups)
+        protocol = (f"{shots} shots" if shots else "all training data") + (f", {folds} folds" if folds else "")
+        entries = [Entry(*entry, _settings(same)) for entry, same in _grouped(runs, _entry_key).items()]
+        binary = len(runs[0]["data"]["classes"]) == 2
+        found.append(Contest(f"{name} [{fingerprint[:6]}]" if changed else name, protocol, binary, entries))
+    return found
