@@ -1,4 +1,4 @@
-"""The commands against the bare work inside them: `train` against plain steps, `predict` against decoding plus model."""
+"""Commands against the bare work in them: `train` against plain steps, `predict` against decoding plus model."""
 
 import argparse
 import json

@@ -2,11 +2,12 @@ import os
 import tempfile
 from pathlib import Path
 
-os.environ |= {
-    "HF_HUB_OFFLINE": "1",
-    "HF_HUB_DISABLE_XET": "1",
-    "HF_HOME": tempfile.mkdtemp(prefix="zachvit-hf-"),
-}
+from hub_stand_in import Hub
+
+HUB = Hub()  # huggingface_hub reads its address on import
+os.environ |= {"HF_ENDPOINT": HUB.url, "HF_TOKEN": "hf_stand_in", "HF_HOME": tempfile.mkdtemp(prefix="zachvit-hf-")}
+os.environ |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
+os.environ |= {"HF_HUB_OFFLINE": "0", "ZACHVIT_MEDMNIST_URL": f"{HUB.url}/med/mnist/resolve/main"}
 os.environ["ZACHVIT_CACHE"] = os.path.join(os.environ["HF_HOME"], "zachvit")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
@@ -14,6 +15,7 @@ import hypothesis
 import pytest
 from helpers import write_cohort, write_folders
 
+from zachvit_timm.cli.main import main
 from zachvit_timm.engine import train
 
 hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -42,3 +44,15 @@ def run(folders, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     return write_cohort(tmp_path_factory.mktemp("cohort"))
+
+
+@pytest.fixture
+def hub():
+    HUB.reset()
+    return HUB
+
+
+@pytest.fixture
+def zachvit(capsys):
+    """Runs the command in this process, and returns its status, stdout and stderr."""
+    return lambda *arguments: (main([str(argument) for argument in arguments]), *capsys.readouterr())

@@ -1,8 +1,5 @@
-"""Small generated data, and a loopback file server."""
+"""Small generated data."""
 
-import contextlib
-import http.server
-import threading
 
 import numpy as np
 import pydicom
@@ -56,31 +53,3 @@ def write_cohort(folder, views=(1, 2, 3, 4) * 4):
             lines.append(f"{patient:03},{view + 1},{patient}_{view}.dcm,{'abnormal' if abnormal else 'normal'}")
     (folder / "exams.csv").write_text("\n".join(lines) + "\n")
     return folder / "exams.csv"
-
-
-@contextlib.contextmanager
-def serving(files):
-    """Serve `files`, a dict from URL path to bytes, as the Hub would."""
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            body = files.get(self.path.partition("?")[0])
-            self.send_response(404 if body is None else 200)
-            self.send_header("X-Repo-Commit", "a" * 40)
-            self.send_header(*(("X-Error-Code", "EntryNotFound") if body is None else ("ETag", f'"{abs(hash(body))}"')))
-            self.send_header("Content-Length", str(len(body or b"")))
-            self.end_headers()
-            return body or b""
-
-        def do_GET(self):
-            self.wfile.write(self.do_HEAD())
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()

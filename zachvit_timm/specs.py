@@ -77,6 +77,7 @@ class RunSpec:
     curvature: float | None = None
     class_weights: bool | None = None
     positive_class: str | None = None
+    sensitivity: float | None = None
     pretrained: bool = False
     ssda: str | None = None
     layout: str | None = None
@@ -108,6 +109,10 @@ class RunSpec:
         for name in ("pretrained", "class_weights"):
             if not isinstance(getattr(self, name), bool | None):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
+        if self.sensitivity is not None and not (
+            isinstance(self.sensitivity, int | float) and 0 < self.sensitivity <= 1
+        ):
+            raise InputError(f"sensitivity must be above 0 and at most 1, not {self.sensitivity!r}.")
         if self.roi is not None:
             object.__setattr__(self, "roi", parse_region(self.roi))
         if self.unlabelled and not self.teacher:

@@ -46,6 +46,15 @@ def check_output(folder: Path, marker: str, overwrite: bool) -> None:
         raise InputError(f"{folder}: is not empty, and has no {marker}. Choose a new or empty folder.")
 
 
+def check_output_file(path: Path, suffix: str, overwrite: bool) -> None:
+    if path.suffix.lower() != suffix:
+        raise InputError(f"{path}: the name must end in {suffix}.")
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path}: already exists. Choose another name, or pass --overwrite.")
+
+
 @contextlib.contextmanager
 def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = "") -> Iterator[Path]:
     """Yield an empty staging folder, whose files move into `folder` if the block succeeds, `marker` last.

@@ -7,16 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from zachvit_timm.cli.main import main
-
-
-@pytest.fixture
-def zachvit(capsys):
-    def call(*arguments):
-        return main([str(argument) for argument in arguments]), *capsys.readouterr()
-
-    return call
-
 
 def test_help_does_not_load_pytorch():
     script = Path(sys.executable).with_name("zachvit")

@@ -5,7 +5,7 @@ import unicodedata
 import datasets
 import numpy as np
 import pytest
-from helpers import COLOURS, serving, write_folders
+from helpers import COLOURS, write_folders
 
 from zachvit_timm.data import medmnist, store
 from zachvit_timm.data.decoded import decoder
@@ -125,23 +125,19 @@ def test_unusable_archives_and_tables_are_refused(tmp_path, folders):
         open_source(tmp_path / "missing")
 
 
-def test_medmnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
+def test_medmnist_is_downloaded_once_and_checked(tmp_path, monkeypatch, hub):
     write_npz(tmp_path / "served.npz")
     served = (tmp_path / "served.npz").read_bytes()
     monkeypatch.setitem(medmnist.catalogue()["pneumoniamnist"]["md5"], "224", hashlib.md5(served).hexdigest())
-    with serving({"/pneumoniamnist_224.npz": served, "/pneumoniamnist_64.npz": b"wrong"}) as url:
-        for name, value in {
-            "ZACHVIT_MEDMNIST_URL": url,
-            "ZACHVIT_CACHE": tmp_path / "cache",
-            "HF_HUB_OFFLINE": 0,
-        }.items():
-            monkeypatch.setenv(name, str(value))
-        assert open_source("PneumoniaMNIST").classes == ("normal", "pneumonia")
-        for size, cause in ((64, "checksum"), (128, "404")):
-            with pytest.raises(
-                InputError, match=rf"{cause}.*Get {url}/.* save it as .*cache/pneumoniamnist_{size}\.npz"
-            ):
-                open_source(f"pneumoniamnist_{size}")
+    monkeypatch.setenv("ZACHVIT_CACHE", str(tmp_path / "cache"))
+    hub.repos["med/mnist"] = {"files": {"pneumoniamnist_224.npz": served, "pneumoniamnist_64.npz": b"wrong"}}
+    assert open_source("PneumoniaMNIST").classes == ("normal", "pneumonia")
+    for size, cause in ((64, "checksum"), (128, "404")):
+        with pytest.raises(
+            InputError, match=rf"{cause}.*Get {hub.url}/.* save it as .*cache/pneumoniamnist_{size}\.npz"
+        ):
+            open_source(f"pneumoniamnist_{size}")
+    hub.reset()
     assert [path.name for path in (tmp_path / "cache").iterdir()] == ["pneumoniamnist_224.npz"]
     assert len(open_source("pneumoniamnist").ids) == 12
 

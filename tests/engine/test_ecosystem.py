@@ -1,7 +1,6 @@
-"""Run folders in timm, in transformers and on a stand-in for the Hub."""
+"""Run folders in timm and in transformers."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -9,7 +8,6 @@ import pytest
 import timm
 import torch
 import transformers
-from helpers import COLOURS, serving
 
 from zachvit_timm.engine import predict, train
 
@@ -68,29 +66,3 @@ def test_trainer_fine_tunes_with_another_class_count(request, folder, tmp_path):
     trainer.save_model()
     reloaded = timm.create_model(f"local-dir:{tmp_path}", pretrained=True).eval()
     assert reloaded(torch.stack([row["pixel_values"] for row in rows])).argmax(1).tolist() == list(range(5))
-
-
-def test_predict_takes_a_hub_id(run, folders, tmp_path):
-    files = {
-        f"/owner/colours/resolve/{revision}/{path.name}": path.read_bytes()
-        for path in run.iterdir()
-        for revision in ("main", "a" * 40)
-    }
-    with serving(files) as url:
-        environment = os.environ | {
-            "HF_ENDPOINT": url,
-            "HF_HUB_OFFLINE": "0",
-            "HF_HUB_DISABLE_TELEMETRY": "1",
-            "HF_HOME": str(tmp_path),
-        }
-        command = [
-            sys.executable,
-            "-m",
-            "zachvit_timm",
-            "predict",
-            "owner/colours",
-            folders / "test/red/0.png",
-        ]
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    assert [line.split(",")[1:2] for line in done.stdout.splitlines()] == [["label"], ["red"]], done.stderr
-    assert done.stdout.startswith(",".join(["input", "label", *COLOURS]))

@@ -31,10 +31,13 @@ def _introduction(records: Sequence[Record]) -> list[str]:
 def leaderboard(folders: Iterable[str | Path], out: str | Path) -> list[Path]:
     """Write the three forms of the leaderboard into `out`, with records.jsonl, from which they can be made again.
 
-    Runs that are already on the leaderboard in `out` stay on it.
+    Runs that are already in that file stay: it may be their only copy.
     """
     out = Path(out)
-    records = read_records([*([out] if (out / RECORDS).exists() else []), *folders])  # they may be the only copy
+    return write_leaderboard(read_records([*([out] if (out / RECORDS).exists() else []), *folders]), out)
+
+
+def write_leaderboard(records: Sequence[Record], out: Path) -> list[Path]:
     held = {contest: standings(contest) for contest in contests(records)}
     tables = [contest_table(contest, rows, charts(rows)) for contest, rows in held.items()]
     tables += [*curvature_tables(list(held)), *rank_tables(list(held))]

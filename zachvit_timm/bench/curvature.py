@@ -81,7 +81,7 @@ def _protocols(name: str, grids: list[_Grid]) -> Table:
         for protocol, heads in _choices(grids, split):
             results = [grid.versus(head, "test") for grid, head in zip(grids, heads, strict=True)]
             cells = [
-                f"{result.gain:+.3f} ({geometry} {c:g}; d_z {shown(result.effect, '+.2f') or '-'}, p {shown(p, '.2f') or '-'})"
+                f"{result.gain:+.3f} ({geometry} {c:g}" + (f"; d_z {result.effect:+.2f}, p {p:.2f})" if p else ")")
                 for (geometry, c), result, p in zip(heads, results, holm([result.p for result in results]), strict=True)
             ]
             gains = [result.gain for result in results]

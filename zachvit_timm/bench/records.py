@@ -111,7 +111,8 @@ def _entry_key(record: Record) -> tuple[str, str, str]:
     if settings["teacher"]:
         start = f"{'pretrained, ' * pretrained}distilled from {settings['teacher']}"
     exams = f", {recipe['layout']['kind']}, SSDA {recipe['ssda']}" if record["test"]["unit"] == "patients" else ""
-    return settings["model"], start, settings["recipe"] + exams
+    threshold = f", sensitivity {settings['sensitivity']}" if settings["sensitivity"] else ""
+    return settings["model"], start, settings["recipe"] + exams + threshold
 
 
 def _grouped(records: Iterable[Record], key: Any) -> dict[Any, list[Record]]:
@@ -137,7 +138,10 @@ def contests(records: Sequence[Record]) -> list[Contest]:
     for (name, fingerprint, shots, folds), runs in groups.items():
         changed = any(other[0] == name and other[1] != fingerprint for other in groups)
         protocol = (f"{shots} shots" if shots else "all training data") + (f", {folds} folds" if folds else "")
-        entries = [Entry(*entry, _settings(same)) for entry, same in _grouped(runs, _entry_key).items()]
+        entries = [
+            Entry(model, start, recipe, _settings(same))
+            for (model, start, recipe), same in _grouped(runs, _entry_key).items()
+        ]
         binary = len(runs[0]["data"]["classes"]) == 2
         found.append(Contest(f"{name} [{fingerprint[:6]}]" if changed else name, protocol, binary, entries))
     return found

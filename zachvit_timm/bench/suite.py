@@ -85,7 +85,7 @@ def _jobs(suite: dict[str, Any], folder: Path, replacement: Mapping[str, str]) -
     datasets = replacement or {name: _beside(folder, data) for name, data in declared.items()}
     if not datasets or not blocks or not isinstance(blocks, list):
         raise InputError("a suite needs a [data] table and at least one [[runs]] block.")
-    shared, jobs = _check_keys(suite.get("settings", {}), _SETTINGS, "[settings]"), []
+    shared, jobs = _check_keys(suite.get("settings", {}), _SETTINGS, "[settings]"), list[Job]()
     for number, block in enumerate(blocks, 1):
         block = {"seeds": suite.get("seeds", 0), "data": list(datasets), **shared} | _check_keys(
             block, [*_SETTINGS, "data", "seeds"], f"[[runs]] block {number}"

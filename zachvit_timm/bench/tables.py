@@ -96,8 +96,8 @@ def rank_tables(contests: Sequence[Contest]) -> Iterator[Table]:
     """For each protocol, the entries that ran on all of its data sets."""
     by_protocol = collections.defaultdict(list)
     for contest in contests:
-        scores = {entry.name: setting.mean("test", contest.metric) for entry, setting in selected(contest).items()}
-        by_protocol[contest.protocol].append({name: value for name, value in scores.items() if value == value})
+        means = {entry.name: setting.mean("test", contest.metric) for entry, setting in selected(contest).items()}
+        by_protocol[contest.protocol].append({name: value for name, value in means.items() if value == value})
     for protocol, sets in sorted(by_protocol.items()):
         names = sorted(set.intersection(*map(set, sets)))
         if len(sets) < 2 or len(names) < 3:

@@ -14,6 +14,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", help="the folder for the runs")
     add("--data", action="append", default=[], metavar="[NAME=]DATA", help="replaces the suite's data sets; may repeat")
     add("--processes", type=int, metavar="N", help="(default: one per GPU, or per core up to 8; 1 under a launcher)")
+    add("--push-to", metavar="NAMESPACE", help="publish each entry's best model on validation, and the leaderboard")
+    add("--public", action="store_true", help="publish them as public repositories")
     add("--dry-run", action="store_true", help="list the runs and their count; download nothing")
 
 
@@ -22,7 +24,15 @@ def _named(text: str) -> tuple[str, str]:
     return (name, data) if data and not os.path.exists(text) else (Path(text).resolve().stem, text)
 
 
-def run(suite: str, data: list[str], dry_run: bool, out: str | None = None, processes: int | None = None) -> int:
+def run(
+    suite: str,
+    data: list[str],
+    dry_run: bool,
+    public: bool,
+    push_to: str | None = None,
+    out: str | None = None,
+    processes: int | None = None,
+) -> int:
     from ..bench import bench, read_suite
 
     if len(datasets := dict(map(_named, data))) < len(data):
@@ -33,6 +43,12 @@ def run(suite: str, data: list[str], dry_run: bool, out: str | None = None, proc
         return 0
     if out is None:
         raise InputError("give the folder for the runs with --out DIR.")
+    if push_to:
+        from ..hub import check_access, push_sweep
+
+        if any(_named(text)[1] == text for text in data):
+            raise InputError("--push-to publishes the names of data sets. Choose them, as in --data NAME=DATA.")
+        check_access(f"{push_to}/name")
     sweep = bench(suite, out, datasets, processes)
     if os.environ.get("RANK", "0") == "0":
         causes: dict[str, list[str]] = {}
@@ -41,4 +57,6 @@ def run(suite: str, data: list[str], dry_run: bool, out: str | None = None, proc
         for cause, (first, *more) in causes.items():
             print(f"zachvit: {first}{f' and {len(more)} more' if more else ''} failed: {cause}", file=sys.stderr)
         print(f"{len(sweep.finished)} runs finished, {len(sweep.failed)} failed. Next: zachvit leaderboard {out}")
+        if push_to and sweep.finished:
+            print(*push_sweep(sweep.finished, push_to, public), sep="\n")
     return int(bool(sweep.failed))

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import InputError
-from . import bench, demo, evaluate, leaderboard, predict, prepare, speed, train
+from . import bench, demo, evaluate, explain, export, leaderboard, predict, prepare, push, speed, train
 
-COMMANDS = demo, train, evaluate, predict, prepare, bench, leaderboard, speed
+COMMANDS = demo, train, evaluate, predict, prepare, explain, export, push, bench, leaderboard, speed
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -24,13 +24,13 @@ def _parser() -> argparse.ArgumentParser:
         )
         module.add_arguments(command)
         command.add_argument("--quiet", action="store_true", help="no progress bars or notes")
-        command.set_defaults(run=module.run)
+        command.set_defaults(command=module.run)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
-    run, quiet = options.pop("run"), options.pop("quiet") or os.environ.get("RANK", "0") != "0"
+    run, quiet = options.pop("command"), options.pop("quiet") or os.environ.get("RANK", "0") != "0"
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

@@ -31,6 +31,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="weight the loss by class, in place of balanced batches",
     )
     add("--positive-class", metavar="NAME", help="of two classes, the one that sensitivity and F1 refer to")
+    add(
+        "--sensitivity",
+        type=float,
+        metavar="S",
+        help="of two classes: choose the threshold that reaches S on validation",
+    )
     add("--pretrained", action="store_true", help="start from the model's published weights")
     add(
         "--teacher",

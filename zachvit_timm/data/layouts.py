@@ -84,15 +84,32 @@ class Composer:
             self._strips[view, seed, rows] = _resize(side_by_side, rows, self.layout.size)
         return self._strips[view, seed, rows]
 
-    def _tiles(self, order: Sequence[int], seed: int) -> np.ndarray:
-        size, (height, width) = self.layout.size, self.views[0].shape[1:]
-        rows, columns = size // height, size // width
-        share, spare = divmod(rows * columns, len(order))
+    def _shares(self, order: Sequence[int]) -> list[int]:
+        """How many tiles each view gets."""
+        share, spare = divmod((self.layout.size // self.views[0].shape[1]) ** 2, len(order))
         favoured = sorted(order, key=self._marks.__getitem__)[:spare]
-        tiles = np.concatenate(
-            [self._frames(view, seed)[spaced(len(self.views[view]), share + (view in favoured))] for view in order]
-        )
-        image = np.zeros((size, size), np.uint8)
-        grid = tiles.reshape(rows, columns, height, width).swapaxes(1, 2)
-        image[: rows * height, : columns * width] = grid.reshape(rows * height, columns * width)
+        return [share + (view in favoured) for view in order]
+
+    def _tiles(self, order: Sequence[int], seed: int) -> np.ndarray:
+        size, side = self.layout.size, self.views[0].shape[1]
+        shares, across = zip(order, self._shares(order), strict=True), size // side
+        tiles = np.concatenate([self._frames(view, seed)[spaced(len(self.views[view]), n)] for view, n in shares])
+        image, used = np.zeros((size, size), np.uint8), across * side
+        image[:used, :used] = tiles.reshape(across, across, side, side).swapaxes(1, 2).reshape(used, used)
         return image
+
+    def places(self) -> list[tuple[int, float, Region]]:
+        """The parts of the plain image: each one's view, its position in that clip from 0 to 1, and its box."""
+        size, order = self.layout.size, range(len(self.views))
+        if self.layout.kind == "tiles":
+            width = height = float(self.views[0].shape[1])
+            across, shares = size // int(width), self._shares(order)
+        else:
+            across, shares, width, height = 7, [7] * len(order), size / 7, size / len(order)
+        places: list[tuple[int, float, Region]] = []
+        for view, share in enumerate(shares):
+            for at in range(share):
+                row, column = divmod(len(places), across)
+                box = round(column * width), round(row * height), round((column + 1) * width), round((row + 1) * height)
+                places.append((view, (at + 0.5) / share, box))
+        return places

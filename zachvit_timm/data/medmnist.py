@@ -29,6 +29,14 @@ def parse_name(name: str) -> tuple[str, str | None] | None:
     return (match[1], match[2]) if match else None
 
 
+def credit(name: str) -> dict[str, str]:
+    return {
+        "name": name.removesuffix("mnist").capitalize() + "MNIST",
+        "credit": "MedMNIST v2 (Yang et al., Scientific Data, 2023), which credits the source of each set.",
+        "licence": catalogue()[name]["licence"].lower().replace(" ", "-"),
+    }
+
+
 def fetch(name: str, size: str | None) -> Path:
     """The checked file of a MedMNIST set, downloaded unless it is in the cache or in the medmnist package's."""
     if name == "chestmnist":

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import InputError, blame
 from ..storage import digest
-from .medmnist import catalogue, parse_name
+from .medmnist import catalogue, credit, parse_name
 from .names import encode_labels, listed, part_named
 from .source import Source
 
@@ -67,9 +67,10 @@ def npz_source(path: Path, labelled: bool = True) -> Source:
         columns = [_labels(path, archive, member.filename, labelled) for member in members]
     counts = [len(column) for column in columns]
     classes, labels = encode_labels(np.concatenate(columns).tolist())
-    known = catalogue().get((parse_name(path.stem) or [""])[0])
+    name, credited = (parse_name(path.stem) or [""])[0], {}
+    known = catalogue().get(name)
     if known and classes == tuple(map(str, range(len(known["classes"])))):
-        classes = tuple(known["classes"])
+        classes, credited = tuple(known["classes"]), credit(name)
 
     def read(rows: np.ndarray) -> Iterator[np.ndarray]:
         for member, start, count in zip(members, np.cumsum([0, *counts]), counts, strict=False):
@@ -80,4 +81,4 @@ def npz_source(path: Path, labelled: bool = True) -> Source:
         content = digest(member.CRC, member.file_size)
         ids += [f"{prefix or 'images'}/{row}" for row in range(count)]
         keys += [f"{content}-{row}" for row in range(count)]
-    return Source(str(path), classes, ids, labels, np.repeat(np.array(parts), counts), keys, read)
+    return Source(str(path), classes, ids, labels, np.repeat(np.array(parts), counts), keys, read, credit=credited)

@@ -1,7 +1,7 @@
 """A labelled data set whose pixels have not been read yet."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Source:
     exams: bool = False
     layout: Layout | None = None  # set if the exams were prepared, and so cannot take another
     ssda: str | None = None  # the regime they were prepared with
+    credit: dict[str, str] = field(default_factory=dict)  # name, credit and licence of known public data
 
     def __post_init__(self) -> None:
         if not len(self.ids):

@@ -9,4 +9,6 @@ __getattr__ = lazy_names(
     predict="prediction",
     load_model="checkpoint",
     demo="demonstration",
+    explain="explanation",
+    export="exporting",
 )

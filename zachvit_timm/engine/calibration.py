@@ -1,4 +1,6 @@
-"""A temperature, fitted on validation and folded into the classifier's weights."""
+"""What is fitted on validation after training: a temperature, folded into the weights, and a threshold."""
+
+import math
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from ..data.decoded import Decoded
 from ..models.heads import Prototypes
 from .checkpoint import Trained, classifiers, cpu_weights
 from .inference import logits, row_logits
+from .metrics import Predictions
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:
@@ -42,3 +45,12 @@ def calibrate(trained: Trained, decoded: Decoded, rows: np.ndarray) -> float:
         return temperature
     heads.load_state_dict(original)
     return 1.0
+
+
+def threshold_for(sensitivity: float, validation: Predictions, positive: int) -> float:
+    """The highest threshold that reaches the sensitivity, moved halfway down to the next score."""
+    validation = validation.by_patient()
+    scores = validation.probabilities[:, positive]
+    cases = np.sort(scores[validation.labels == positive])[::-1]
+    lowest_found = cases[max(1, math.ceil(sensitivity * len(cases) - 1e-9)) - 1]
+    return float(lowest_found + scores[scores < lowest_found].max(initial=0)) / 2

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import timm
 import torch
@@ -33,11 +34,23 @@ class Trained:
     classes: tuple[str, ...]
     preprocess: Preprocess
     positive_class: str | None = None
+    threshold: float | None = None  # on the positive class's probability; otherwise the likeliest class wins
     folder: Path | None = None
 
     @property
     def positive(self) -> int | None:
         return None if self.positive_class is None else self.classes.index(self.positive_class)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class to call for each row."""
+        return (probabilities + self.head_start()).argmax(1)
+
+    def head_start(self) -> np.ndarray:
+        """What to add to the probabilities so that the largest is the class to call."""
+        lead = np.zeros(len(self.classes))
+        if self.threshold is not None:
+            lead[self.positive] = 1 - 2 * self.threshold
+        return lead
 
 
 def classifiers(model: Any) -> list[nn.Module]:
@@ -62,6 +75,7 @@ def save_model(trained: Trained, folder: Path) -> None:
     config["zachvit"] = {
         "format_version": FORMAT_VERSION,
         "positive_class": trained.positive_class,
+        "threshold": trained.threshold,
         "layout": layout,
     }
     write_json(folder / CONFIG, config)
@@ -130,7 +144,9 @@ def load_model(name: str | os.PathLike[str] | Trained) -> Trained:
     classes = _class_names(model, name)
     preprocess = dataclasses.replace(stored_preprocess(model), layout=stored_layout(where))
     positive = stored.get("positive_class") or choose_positive(classes)
-    return Trained(model, classes, preprocess, positive, where if isinstance(where, Path) else None)
+    return Trained(
+        model, classes, preprocess, positive, stored.get("threshold"), where if isinstance(where, Path) else None
+    )
 
 
 def _class_names(model: Any, name: object) -> tuple[str, ...]:

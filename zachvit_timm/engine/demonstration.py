@@ -23,7 +23,7 @@ class Demo:
 
 
 def demo(out: str | os.PathLike[str]) -> Demo:
-    """Simulate 32 patients in `out`, prepare them, train on them, and predict for one more. An earlier demo is replaced."""
+    """Simulate 32 patients in `out`, prepare, train, and predict for one more. An earlier demo is replaced."""
     out = Path(out)
     with output_folder(out, "demo.json", overwrite=True) as stage:
         simulate_cohort(stage / "manifest.csv", [0, 1] * 16, seed=1)

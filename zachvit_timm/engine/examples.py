@@ -82,7 +82,9 @@ class Examples:
         """Replace the images by a frozen model's features, which then need computing only once."""
         chunks = track(np.array_split(np.arange(len(self.rows)), -(-len(self.rows) // 16)), "Embedding", unit="batch")
         inputs = (normalise(self._stored(samples).to(self.device), self.preprocess) for samples in chunks)
-        self.features = torch.cat([model.eval().forward_head(model.forward_features(x), pre_logits=True) for x in inputs])
+        self.features = torch.cat(
+            [model.eval().forward_head(model.forward_features(x), pre_logits=True) for x in inputs]
+        )
 
     def epoch(self, rng: np.random.Generator) -> np.ndarray:
         """Every example once; or, if balanced, equally many of each class, repeating as few as possible."""

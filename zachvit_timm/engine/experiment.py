@@ -82,6 +82,7 @@ class Experiment:
             "recipe": dataclasses.asdict(fit.recipe),
             "data": {
                 "fingerprint": source.fingerprint,
+                "credit": source.credit,
                 "classes": list(source.classes),
                 "positive_class": trained.positive_class,
                 "train": len(split.train),
@@ -90,6 +91,7 @@ class Experiment:
             "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
             "selected_epoch": fit.progress.best_epoch,
             "temperature": fit.temperature,
+            "threshold": trained.threshold,
             "validation": score(validation, trained.positive),
             "test": score(pooled(tests), trained.positive, intervals=True),
             "folds": [score(test, trained.positive) for test in tests] if self.folds else None,

@@ -14,12 +14,13 @@ from ..data.decoded import Decoded, decoder
 from ..data.names import choose_positive
 from ..data.source import Source
 from ..data.splits import Split
+from ..errors import InputError
 from ..specs import Preprocess, RunSpec, override
 from .building import build_model, exam_settings, standardised, starts_pretrained
-from .calibration import calibrate
+from .calibration import calibrate, threshold_for
 from .checkpoint import Trained, locate
 from .examples import Examples, Pool, repeats
-from .inference import row_logits
+from .inference import predict_rows, row_logits
 from .loop import Loop
 from .recipes import Recipe, resolve_recipe
 from .resume import Progress
@@ -68,6 +69,10 @@ class Fitter:
         source, where = self.source, locate(spec.model)
         layout, regime = exam_settings(spec, source, where)
         positive = choose_positive(source.classes, spec.positive_class)
+        if spec.sensitivity and (
+            positive is None or source.classes.index(positive) not in source.labels[split.validation]
+        ):
+            raise InputError(f"{source.origin}: --sensitivity needs two classes, and positive cases in validation.")
         model, preprocess = build_model(spec, where, source.classes, layout)
         # Test images are decoded now too, so that a damaged one is found before the training, not after.
         decoded = self.decoded(preprocess, np.concatenate([split.train, split.validation, split.test]))
@@ -100,5 +105,8 @@ class Fitter:
         loop = Loop(learner, examples, recipe, spec.seed, self.accelerator)
         progress = loop.run(validate, 0 if blind else len(split.validation), checkpoint)
         temperature = calibrate(trained, decoded, split.validation) if recipe.calibrate else 1.0
+        if spec.sensitivity and trained.positive is not None:
+            validation = predict_rows(trained, decoded, split.validation)
+            trained = override(trained, threshold=threshold_for(spec.sensitivity, validation, trained.positive))
         model.eval()
         return Fit(trained, recipe, progress, len(examples), temperature)

@@ -40,7 +40,11 @@ def normalise(pixels: Tensor, preprocess: Preprocess) -> Tensor:
 def logits(trained: Trained, pixels: Tensor) -> Tensor:
     """[images, classes] on the CPU, in float32 whatever the training precision was."""
     device = next(trained.model.parameters()).device
-    out = trained.model(normalise(pixels.to(device), trained.preprocess)).float().cpu()
+    return with_both_classes(trained.model(normalise(pixels.to(device), trained.preprocess)).float().cpu())
+
+
+def with_both_classes(out: Tensor) -> Tensor:
+    """One logit z stands for the two logits (0, z)."""
     return torch.cat([torch.zeros_like(out), out], 1) if out.shape[1] == 1 else out
 
 
@@ -61,6 +65,6 @@ def predict_rows(
     source = decoded.source
     labels = source.labels[rows] if classes is None else np.asarray(classes)[source.labels[rows]]
     patients = None if source.patients is None else source.patients[rows]
-    return Predictions(
-        [source.ids[row] for row in rows], labels, probabilities(row_logits(trained, decoded, rows)), patients
-    )
+    chances = probabilities(row_logits(trained, decoded, rows))
+    lead = np.broadcast_to(trained.head_start(), chances.shape)
+    return Predictions([source.ids[row] for row in rows], labels, chances, patients, lead)

@@ -16,6 +16,11 @@ class Predictions:
     labels: np.ndarray
     probabilities: np.ndarray  # [samples, classes], for two classes too
     patients: np.ndarray | None = None
+    head_start: np.ndarray | None = None  # added to the probabilities by a decision threshold, which folds may vary
+
+    @property
+    def called(self) -> np.ndarray:
+        return (self.probabilities if self.head_start is None else self.probabilities + self.head_start).argmax(1)
 
     def by_patient(self) -> "Predictions":
         """One row per patient, with their mean probabilities. A patient whose label changed has one per label."""
@@ -25,21 +30,21 @@ class Predictions:
         _, first, group = np.unique(pairs, return_index=True, return_inverse=True)
         totals = np.zeros((len(first), self.probabilities.shape[1]))
         np.add.at(totals, group, self.probabilities)
-        patients = self.patients[first]
-        return Predictions(patients.tolist(), self.labels[first], totals / np.bincount(group)[:, None], patients)
+        patients, lead = self.patients[first], None if self.head_start is None else self.head_start[first]
+        return Predictions(patients.tolist(), self.labels[first], totals / np.bincount(group)[:, None], patients, lead)
 
 
 def pooled(parts: Sequence[Predictions]) -> Predictions:
     def joined(name: str) -> Any:
         return None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
 
-    return Predictions(joined("ids").tolist(), joined("labels"), joined("probabilities"), joined("patients"))
+    return Predictions(joined("ids").tolist(), *map(joined, ("labels", "probabilities", "patients", "head_start")))
 
 
 def confusion(predictions: Predictions, weights: np.ndarray | None = None) -> np.ndarray:
     """Counts [true class, predicted class]."""
     classes = predictions.probabilities.shape[1]
-    cells = predictions.labels * classes + predictions.probabilities.argmax(1)
+    cells = predictions.labels * classes + predictions.called
     return np.bincount(cells, weights, classes**2).reshape(classes, classes)
 
 

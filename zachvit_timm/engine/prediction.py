@@ -19,7 +19,12 @@ from ..specs import Preprocess
 from .checkpoint import Trained, load_model
 from .inference import batch_size, default_device, logits, probabilities
 
-Named = tuple[str, np.ndarray]
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    name: str
+    pixels: np.ndarray
+    places: Sequence[tuple[Any, ...]] = ()  # of an exam's image: view, position in the clip, box
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def _paths(inputs: Sequence[Any]) -> list[Any]:
     return paths
 
 
-def _images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Named]]:
+def _images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Sample]]:
     items: list[Any] = []
     for item in inputs:
         found = list(walk(item)) if isinstance(item, Path) else [item]
@@ -45,7 +50,7 @@ def _images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Na
             raise InputError(f"{item}: holds no images.")
         items += found
     names = [str(item) if isinstance(item, Path) else f"image {at}" for at, item in enumerate(items)]
-    return len(items), zip(names, fit_images(zip(items, names, strict=True), preprocess), strict=True)
+    return len(items), map(Sample, names, fit_images(zip(items, names, strict=True), preprocess))
 
 
 def _exams_in(inputs: list[Any]) -> list[Exam]:
@@ -64,33 +69,40 @@ def _exams_in(inputs: list[Any]) -> list[Exam]:
         clips = inside
     if len(clips) > MAX_VIEWS:
         raise InputError(f"{len(clips)} clips were given as one exam; the limit is {MAX_VIEWS}. Use a manifest.")
-    return [Exam(" + ".join(map(str, inputs)), [str(path) for path in clips])]
+    return [Exam(" + ".join(map(str, inputs)), [str(path) for path in clips], [path.name for path in clips])]
 
 
-def _exam_images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Named]]:
+def _exam_images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Sample]]:
     from ..data.exams import reduce_exams
     from ..data.layouts import Composer
 
     exams, layout = _exams_in(inputs), preprocess.layout
     assert layout
-    images = (
-        (exam.id, Composer([view.frames for view in views], layout).image(range(len(views))))
-        for exam, views in reduce_exams(exams, layout)
-    )
-    return len(exams), ((name, np.broadcast_to(image, preprocess.input_size)) for name, image in images)
+
+    def samples() -> Iterator[Sample]:
+        for exam, views in reduce_exams(exams, layout):
+            composer = Composer([view.frames for view in views], layout)
+            pixels = np.broadcast_to(composer.image(range(len(views))), preprocess.input_size)
+            yield Sample(exam.id, pixels, [(exam.views[view], *rest) for view, *rest in composer.places()])
+
+    return len(exams), samples()
+
+
+def read_inputs(model: str | os.PathLike[str] | Trained, inputs: Any) -> tuple[Trained, int, Iterator[Sample]]:
+    """The model on its device, the number of images or exams in `inputs`, and their pixels as they are decoded."""
+    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | np.ndarray)
+    given, trained = _paths(list(inputs) if several else [inputs]), load_model(model)
+    trained.model.to(default_device())
+    return trained, *(_exam_images if trained.preprocess.layout else _images)(given, trained.preprocess)
 
 
 def predict(model: str | os.PathLike[str] | Trained, inputs: Any) -> Iterator[Prediction]:
     """Predictions in the order of `inputs`: files, folders, PIL images or arrays; for exams, manifests or clips."""
-    several = isinstance(inputs, Iterable) and not isinstance(inputs, str | bytes | np.ndarray)
-    given, trained = _paths(list(inputs) if several else [inputs]), load_model(model)
-    count, named = (_exam_images if trained.preprocess.layout else _images)(given, trained.preprocess)
-    device = default_device()
-    trained.model.to(device)
-    named = iter(track(named, "Predicting", total=count))
+    trained, count, samples = read_inputs(model, inputs)
+    samples, size = iter(track(samples, "Predicting", total=count)), batch_size(default_device())
     # Decoding and the model each use every core, so they take turns, several batches at a time.
-    while turn := list(itertools.islice(named, 128)):
-        pixels = torch.from_numpy(np.stack([image for _, image in turn]))
-        rows = probabilities(torch.cat([logits(trained, batch) for batch in pixels.split(batch_size(device))]))
-        for (name, _), row in zip(turn, rows, strict=True):
-            yield Prediction(name, trained.classes[row.argmax()], dict(zip(trained.classes, row.tolist(), strict=True)))
+    while turn := list(itertools.islice(samples, 256)):
+        batches = (np.stack([sample.pixels for sample in turn[at : at + size]]) for at in range(0, len(turn), size))
+        rows = probabilities(torch.cat([logits(trained, torch.from_numpy(batch)) for batch in batches]))
+        for sample, called, row in zip(turn, trained.decide(rows), rows.tolist(), strict=True):
+            yield Prediction(sample.name, trained.classes[called], dict(zip(trained.classes, row, strict=True)))

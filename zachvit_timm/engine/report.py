@@ -1,7 +1,8 @@
 """A run's picture: learning curves, ROC curves and confusion matrix."""
 
+import contextlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,19 @@ from .metrics import Predictions, confusion, roc_curves
 _MOST_NAMED = 15  # classes; with more, names and counts would overlap
 
 
+def shortened(name: str) -> str:
+    return name if len(name) <= 24 else name[:23] + "…"
+
+
+@contextlib.contextmanager
+def drawing(path: Path, inches: tuple[float, float], **options: Any) -> Iterator[Figure]:
+    """A figure that is saved at the end of the block. Users' text is never read as TeX."""
+    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+        yield (figure := Figure(inches, dpi=100, **options))
+        figure.savefig(path)
+
+
 def save_report(
     path: Path,
     history: Sequence[dict[str, Any]],
@@ -22,10 +36,8 @@ def save_report(
     positive: int | None,
 ) -> None:
     test = test.by_patient()
-    names = [name if len(name) <= 24 else name[:23] + "…" for name in classes]
-    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a class name in a script that the font lacks
-        figure = Figure((14, 4.8), dpi=100)
+    names = list(map(shortened, classes))
+    with drawing(path, (14, 4.8)) as figure:
         curves, roc, matrix = (figure.add_axes((x, y, w, h)) for x, y, w, h in _PANELS)
         for key in ("train_loss", "validation_loss"):
             points = [(entry["epoch"], entry[key]) for entry in history if entry[key] is not None]
@@ -38,7 +50,6 @@ def save_report(
         if 0 < len(lines) <= _MOST_NAMED:
             roc.legend(lines.values(), lines.keys(), loc="lower right")
         _draw_confusion(matrix, confusion(test), names)
-        figure.savefig(path)
 
 
 _PANELS = (0.05, 0.11, 0.25, 0.81), (0.36, 0.11, 0.26, 0.81), (0.765, 0.27, 0.225, 0.65)

@@ -53,9 +53,9 @@ def _prediction_rows(outcome: Outcome) -> Iterator[list[Any]]:
     yield ["split", "fold", "id", "patient", "true_label", "label", *classes]
     tests = [("test", at if folds else "", test) for at, test in enumerate(outcome.test, 1)]
     for split, fold, part in [("validation", "", outcome.validation), *tests]:
-        for at, row in enumerate(part.probabilities):
+        for at, (row, called) in enumerate(zip(part.probabilities, part.called, strict=True)):
             patient = "" if part.patients is None else str(part.patients[at])
-            named = classes[part.labels[at]], classes[row.argmax()]
+            named = classes[part.labels[at]], classes[called]
             yield [split, fold, part.ids[at], patient, *named, *(f"{p:.6g}" for p in row)]
 
 

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd import forward_ad
 
-from . import geometry
+from .geometry import distance
 
 _X86 = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
 
@@ -68,5 +68,5 @@ def prototype_logits(x: Tensor, prototypes: Tensor, raw_scale: Tensor, space: st
         if not torch.is_grad_enabled() and _tuned(x) and x.dim() == 2 and x.shape[1] == prototypes.shape[1]:
             return _cpu().prototype_logits(x, prototypes, raw_scale, space, curvature)
     exact = torch.float64 if x.dtype == torch.float64 else torch.float32
-    distance = geometry.distance(x.to(exact), prototypes.to(exact), space, curvature)
-    return (-F.softplus(raw_scale.to(exact)) * distance).to(prototypes.dtype)
+    distances = distance(x.to(exact), prototypes.to(exact), space, curvature)
+    return (-F.softplus(raw_scale.to(exact)) * distances).to(prototypes.dtype)

@@ -1,0 +1,5 @@
+"""Model cards, and publishing to the Hugging Face Hub."""
+
+from ..lazy import lazy_names
+
+__getattr__ = lazy_names(__name__, push="publishing", push_sweep="publishing", check_access="upload")

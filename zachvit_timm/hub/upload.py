@@ -1,0 +1,59 @@
+"""The only code that sends anything to the Hub."""
+
+import logging
+from collections.abc import Mapping
+
+from huggingface_hub import CommitOperationAdd, HfApi, get_token
+from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.utils import validate_repo_id
+
+from ..errors import InputError, blame
+
+_CAUSES = {
+    401: "the Hub refused the token. Log in again with `hf auth login`",
+    403: "the token may not write there",
+    429: "the Hub asks for fewer requests. Wait a while",
+}
+
+
+def check_repo_id(repo_id: str) -> None:
+    with blame(repo_id, "is not a Hub id"):
+        validate_repo_id(repo_id)
+    if "/" not in repo_id:
+        raise InputError(f"{repo_id}: a Hub id has the form NAMESPACE/NAME.")
+
+
+def check_access(repo_id: str) -> None:
+    """What can be known without a request."""
+    check_repo_id(repo_id)
+    if not get_token():
+        raise InputError("there is no Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
+
+
+def _prepare_repo(api: HfApi, repo_id: str, public: bool) -> None:
+    try:
+        api.create_repo(repo_id, private=not public)
+        return
+    except HfHubHTTPError as error:
+        if error.response.status_code not in (403, 409):  # it exists, or may: 403 can still allow writing
+            raise
+    private = api.model_info(repo_id).private
+    if not private and not public:
+        raise InputError(f"{repo_id}: exists and is public. Pass --public to publish there.")
+    if private and public:
+        logging.getLogger(__name__).warning("%s exists and stays private; its settings page can change that.", repo_id)
+
+
+def upload(repo_id: str, files: Mapping[str, bytes], public: bool) -> str:
+    """Make one commit of exactly these files, and return the repository's address."""
+    check_access(repo_id)
+    api = HfApi()
+    with blame(repo_id, "the upload failed; nothing is lost, and the same command can be run again"):
+        try:
+            _prepare_repo(api, repo_id, public)
+            additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+            api.create_commit(repo_id, additions, commit_message="Upload with zachvit-timm")
+        except HfHubHTTPError as error:
+            status = error.response.status_code
+            raise OSError(f"HTTP {status}: {_CAUSES.get(status) or error.server_message or 'server error'}") from error
+    return f"{api.endpoint}/{repo_id}"
