@@ -1,6 +1,5 @@
 """Small generated data."""
 
-
 import numpy as np
 import pydicom
 from PIL import Image

@@ -66,9 +66,11 @@ def test_the_seed_decides_the_result_and_the_callers_generator_is_untouched(fold
     assert a == b != c
 
 
-@pytest.mark.parametrize("recipe", ["default", "paper-lung"])
-def test_an_interrupted_run_resumes_to_the_same_weights(folders, tmp_path, monkeypatch, recipe):
-    train(folders, tmp_path / "whole", recipe=recipe, **QUICK)
+@pytest.mark.parametrize(
+    "settings", [{}, {"recipe": "paper-lung"}, {"recipe": "paper-medmnist", "model": "test_resnet"}]
+)
+def test_an_interrupted_run_resumes_to_the_same_weights(folders, tmp_path, monkeypatch, settings):
+    train(folders, tmp_path / "whole", **settings, **QUICK)
     epoch, seen = loop.Loop._epoch, []
 
     def interrupted(self, number, bar):
@@ -79,10 +81,10 @@ def test_an_interrupted_run_resumes_to_the_same_weights(folders, tmp_path, monke
 
     monkeypatch.setattr(loop.Loop, "_epoch", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        train(folders, tmp_path / "run", recipe=recipe, **QUICK)
+        train(folders, tmp_path / "run", **settings, **QUICK)
     with pytest.raises(InputError, match="unfinished run with other settings"):
-        train(folders, tmp_path / "run", recipe=recipe, seed=1, **QUICK)
-    train(folders, tmp_path / "run", recipe=recipe, **QUICK)
+        train(folders, tmp_path / "run", **settings, seed=1, **QUICK)
+    train(folders, tmp_path / "run", **settings, **QUICK)
     assert seen == [1, 2, 2, 3]
     assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), atol=0, rtol=0)
 

@@ -38,7 +38,7 @@ def warp(images: Tensor, cell: tuple[int, int], share: float) -> Tensor:
     angle, zoom = _uniform(images) * math.radians(DEGREES), torch.exp(_uniform(images) * ZOOM)
     cos, sin, mirror = angle.cos() * zoom, angle.sin() * zoom, 1 - 2 * (_uniform(images) < 0)
     matrix = torch.stack([cos * mirror, sin * mirror, -sin, cos], 1).view(-1, 2, 2)
-    kept = _uniform(images, rows * columns).argsort(1)[:, : max(1, round(rows * columns * share))]
+    kept = _uniform(images, rows * columns).argsort(1)[:, : max(1, round(rows * columns * share))].sort(1).values
     centres = _grid(rows, columns, device)[kept] @ matrix + _uniform(images, 1, 2) * (2 * SHIFT)
     inside = _grid(*cell, device)
     inside[:, 0] /= columns

@@ -89,6 +89,8 @@ class Fitter:
             recipe = dataclasses.replace(recipe, keep_best=False, patience=None, calibrate=False)
         if recipe.standardise and not pretrained:
             preprocess = standardised(preprocess, decoded, split.train)
+        if batch_norm:  # convolutional networks run faster in this layout
+            model.to(memory_format=torch.channels_last)
         trained = Trained(model.to(self.device), source.classes, preprocess, positive)
         examples = Examples(pools, recipe, preprocess, regime, model.patch_size if order_free else None, self.device)
 

@@ -18,7 +18,7 @@ from ..errors import InputError
 from ..progress import track
 from .checkpoint import cpu_weights
 from .examples import Examples
-from .optim import Optimizers
+from .optim import Optimizers, has_bfloat16
 from .recipes import Recipe
 from .resume import Progress, load_checkpoint, save_checkpoint
 
@@ -75,7 +75,7 @@ class Loop:
         rng = np.random.default_rng([self.seed, 4, epoch, self.rank])
         torch.manual_seed(int(rng.integers(2**62)))
         on_device, total = torch.from_numpy(order).to(device), torch.zeros((), device=device)
-        half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        half = (device.type == "cuda" or self.recipe.cpu_bfloat16) and has_bfloat16(device)
         self.wrapped.train(not self.recipe.frozen)
         for step, (start, end) in enumerate(itertools.pairwise(self.edges), (epoch - 1) * (len(self.edges) - 1)):
             # Processes share each batch, so its size is the recipe's. One left without a share counts for nothing.

@@ -12,41 +12,53 @@ from .recipes import Recipe
 WARM_UP = 0.1  # of all steps
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 class Muon(torch.optim.Optimizer):
     """Muon (Jordan et al. 2024), with updates scaled to AdamW's size so that both share a learning rate.
 
-    Unlike `torch.optim.Muon` it takes convolutions, treats matrices of one shape together, and avoids
-    bfloat16 on processors that only emulate it.
+    Unlike `torch.optim.Muon` it takes convolutions, and avoids bfloat16 on processors that only emulate it.
+    Small matrices are padded with zeros, which changes nothing, and treated together: calls cost more than sums.
     """
 
     def __init__(self, parameters: list[nn.Parameter], lr: float, weight_decay: float) -> None:
         by_shape = collections.defaultdict(list)
         for parameter in parameters:
-            by_shape[parameter.shape].append(parameter)
-        super().__init__([{"params": same} for same in by_shape.values()], {"lr": lr, "weight_decay": weight_decay})
-        native = parameters[0].is_cuda or torch.cpu._is_avx512_bf16_supported()
-        self.precision = torch.bfloat16 if native else torch.float32
+            by_shape[tuple(side + -side % 128 for side in sorted(parameter.flatten(1).shape))].append(parameter)
+        groups = [{"params": same, "shape": shape} for shape, same in by_shape.items()]
+        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+        self.precision = torch.bfloat16 if has_bfloat16(parameters[0].device) else torch.float32
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             weights = group["params"]
-            grads = torch.stack([torch.zeros_like(w) if w.grad is None else w.grad for w in weights]).flatten(2)
+            stack = weights[0].new_zeros(len(weights), *group["shape"])
+            places = []
+            for weight, padded in zip(weights, stack, strict=True):
+                rows, columns = len(weight), weight.numel() // len(weight)
+                places.append((padded.T if rows > columns else padded)[:rows, :columns].view(weight.shape))
+                if weight.grad is not None:
+                    places[-1].copy_(weight.grad)
             state = self.state[weights[0]]
-            momentum = state.setdefault("momentum", torch.zeros_like(grads)).lerp_(grads, 0.05)
-            updates = self._orthogonalised(grads.lerp_(momentum, 0.95))
-            size = group["lr"] * 0.2 * max(grads.shape[1:]) ** 0.5
-            for weight, update in zip(weights, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(weight.shape), alpha=size)
+            if not state:
+                state["momentum"] = torch.zeros_like(stack)
+            stack.copy_(self._orthogonalised(stack.lerp_(state["momentum"].lerp_(stack, 0.05), 0.95)))
+            for weight, update in zip(weights, places, strict=True):
+                size = group["lr"] * 0.2 * max(len(weight), weight.numel() // len(weight)) ** 0.5
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)
 
     def _orthogonalised(self, x: Tensor) -> Tensor:
-        tall = x.shape[1] > x.shape[2]
-        x = (x / torch.linalg.matrix_norm(x, keepdim=True).clamp_min(1e-12)).to(self.precision)
+        x = x.div_(torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp_min(1e-12)).to(self.precision)
         for _ in range(3):  # Newton-Schulz steps towards singular values of 1; the usual five train no better
-            gram = x.mT @ x if tall else x @ x.mT
-            gain = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-            x = torch.baddbmm(x, *((x, gain) if tall else (gain, x)), beta=3.4445)
-        return x.float()
+            gram = x @ x.mT
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        return x
 
 
 class Optimizers:
@@ -94,3 +106,6 @@ class Optimizers:
             groups = optimizer.param_groups  # loading replaces them, and `rates` refers to these
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
             optimizer.param_groups = groups
+            for parameter, moments in optimizer.state.items():  # the fused step assumes the parameter's memory layout
+                for name in {"exp_avg", "exp_avg_sq"} & moments.keys():
+                    moments[name] = torch.empty_like(parameter).copy_(moments[name])

@@ -20,6 +20,7 @@ class Recipe:
     epochs: int = 47
     scale_epochs: bool = False  # `epochs` is for 400 images; more images get fewer, fewer get more
     label_smoothing: float = 0.0
+    cpu_bfloat16: bool = False  # where the processor has it; a GPU always uses it
     dropout: bool = True  # the model's own
     frozen: bool = False  # train the classifier alone
     standardise: bool = False  # by the training images' mean and deviation, unless the weights bring theirs
@@ -39,6 +40,7 @@ _OURS = Recipe(
     lr=2e-3,
     weight_decay=0.05,
     schedule=True,
+    epochs=40,
     scale_epochs=True,
     label_smoothing=0.1,
     dropout=False,
@@ -52,9 +54,9 @@ _OURS = Recipe(
 )
 RECIPES = {
     "default": _OURS,
-    "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15),
+    "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15, cpu_bfloat16=True),
     "linear-probe": override(
-        _OURS, optimizer="adamw", lr=3e-3, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
+        _OURS, optimizer="adamw", lr=3e-3, epochs=60, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
     ),
     "paper-medmnist": Recipe(),
     "paper-lung": Recipe(epochs=23, keep_best=True, patience=10, layout=Layout("strides", "paper", 93), ssda="0_2"),

@@ -11,6 +11,10 @@ from .. import geometry
 from . import kernels
 from .threads import launch
 
+# glibc gives memory back to the system once twice its largest freed block is unused, and a training step then
+# faults it all in again. Freeing one large block, as any large tensor would, raises that limit. It is never touched.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
 
 def _flat(x: Tensor) -> np.ndarray:
     return x.detach().contiguous().numpy().reshape(-1)
