@@ -44,7 +44,8 @@ def test_every_model_exports_with_a_dynamic_batch(name, tmp_path):
     size = {"img_size": 64} if timm.get_pretrained_cfg(name).fixed_input_size else {}
     model = timm.create_model(name, num_classes=3, **size).eval()
     trained = Trained(model, ("a", "b", "é"), Preprocess((3, 64, 64), (0.5, 0.4, 0.3), (0.2, 0.3, 0.4)))
-    assert export(trained, path := tmp_path / "m.onnx") < 1e-4
+    path = tmp_path / "m.onnx"
+    assert export(trained, path) < 1e-4
     session, pixels = (
         onnxruntime.InferenceSession(path),
         np.random.default_rng(0).integers(256, size=(5, 64, 64, 3), dtype=np.uint8),

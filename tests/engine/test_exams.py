@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from zachvit_timm.data import prepare
-from zachvit_timm.data.decoded import DecodedExams
+from zachvit_timm.data.decoded_exams import DecodedExams
 from zachvit_timm.engine import evaluate, load_model, predict, train
 from zachvit_timm.errors import InputError
 from zachvit_timm.specs import Layout

@@ -66,7 +66,14 @@ def test_ids_and_paths_never_leave(zachvit, hub, run, cohort, tmp_path):
         seeds = [1, 2]
         data = {images = "SECRET-images", exams = "clips/SECRET.csv"}
         settings = {epochs = 1, image_size = 64}
-        runs = [{data = "exams"}, {data = "images", shots = 2, model = "SECRET-teacher", teacher = "SECRET-teacher", unlabelled = "SECRET-images"}]
+        [[runs]]
+        data = "exams"
+        [[runs]]
+        data = "images"
+        shots = 2
+        model = "SECRET-teacher"
+        teacher = "SECRET-teacher"
+        unlabelled = "SECRET-images"
     """)
     status, _, err = zachvit("bench", home / "SECRET.toml", "--out", home / "out", "--processes=1", "--push-to=me")
     assert status == 0, err

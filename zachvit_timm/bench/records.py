@@ -106,7 +106,7 @@ class Contest:
 
 def _entry_key(record: Record) -> tuple[str, str, str]:
     settings, recipe = record["settings"], record["recipe"]
-    pretrained = settings["pretrained"] or "model_weights" in settings or "." in settings["model"]
+    pretrained = settings["pretrained"]
     start = "pretrained" if pretrained else "from scratch"
     if settings["teacher"]:
         start = f"{'pretrained, ' * pretrained}distilled from {settings['teacher']}"

@@ -13,9 +13,8 @@ from typing import Any
 
 from ..data.names import listed
 from ..data.regimes import Regime
-from ..data.sources import is_hub_id
 from ..engine.building import check_curvature
-from ..engine.checkpoint import locate
+from ..engine.checkpoint import is_on_hub, locate
 from ..engine.recipes import named_recipe
 from ..errors import InputError, blame
 from ..specs import RunSpec, override
@@ -70,7 +69,7 @@ def _checked(spec: RunSpec) -> RunSpec:
     override(named_recipe(spec.recipe).layout, kind=spec.layout)
     Regime.parse(spec.ssda or "VIS")
     for name in filter(None, (spec.teacher, spec.model)):
-        if not (name.startswith("hf-hub:") or is_hub_id(name)):
+        if not is_on_hub(name):
             where = locate(name)
             if name == spec.model:
                 check_curvature(spec, where)

@@ -13,7 +13,6 @@ from ..specs import Preprocess
 from ..storage import digest
 from .images import fit_image
 from .parallel import in_threads
-from .regimes import Regime, Variant, random_variant
 from .source import Source
 from .store import SharedStore, Store
 
@@ -50,46 +49,11 @@ class Decoded:
         return torch.from_numpy(batch)
 
 
-class DecodedExams(Decoded):
-    """Keeps each exam's views, and puts its images together on request."""
-
-    def _records(self, rows: np.ndarray) -> Iterator[Any]:
-        from .exams import pack_views, reduce_exams
-
-        assert self.preprocess.layout
-        if self.source.layout:
-            return self.source.read(rows)
-        return (pack_views(views) for _, views in reduce_exams(list(self.source.read(rows)), self.preprocess.layout))
-
-    def take(self, rows: Sequence[int] | np.ndarray) -> torch.Tensor:
-        return self.augmented(rows, [0] * len(rows), Regime("vis"), np.random.default_rng(0))
-
-    def augmented(
-        self,
-        rows: Sequence[int] | np.ndarray,
-        numbers: Iterable[int],
-        regime: Regime,
-        rng: np.random.Generator,
-    ) -> torch.Tensor:
-        """Each exam in the numbered variant of a regime. Regimes without seeds draw theirs from `rng`."""
-        from .exams import unpack_views
-        from .layouts import Composer
-
-        assert self.preprocess.layout
-        images = []
-        for row, number in zip(rows, numbers, strict=True):
-            views = unpack_views(self.store.read(int(row)))
-            variant: Variant
-            if regime.name == "random":
-                variant = random_variant(len(views), rng)
-            else:
-                variants = regime.variants(len(views), self.source.ids[row])
-                variant = variants[number if regime.seeds else rng.integers(len(variants))]
-            images.append(Composer(views, self.preprocess.layout).image(*variant))
-        return torch.from_numpy(np.stack(images))[:, None].expand(-1, self.preprocess.input_size[0], -1, -1)
-
-
 def decoder(source: Source, preprocess: Preprocess, shared: Path | None = None) -> Decoded:
     """`shared` is a folder in which several processes keep the pixels together."""
     store = SharedStore(shared / digest(source.fingerprint, repr(preprocess))) if shared else Store()
-    return (DecodedExams if source.exams else Decoded)(source, preprocess, store)
+    if source.exams:
+        from .decoded_exams import DecodedExams  # the video and DICOM libraries are slow to load
+
+        return DecodedExams(source, preprocess, store)
+    return Decoded(source, preprocess, store)

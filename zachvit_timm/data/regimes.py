@@ -1,5 +1,6 @@
 """SSDA regimes: which view orders and frame shuffles an exam is shown in."""
 
+import functools
 import itertools
 import math
 import re
@@ -45,6 +46,7 @@ class Regime:
         return [(order, seed) for seed in self.seeds for order in _orders(views, exam, seed, balance)]
 
 
+@functools.lru_cache(4096)
 def _orders(views: int, exam: str, seed: int, balance: bool) -> list[tuple[int, ...]]:
     if math.factorial(views) <= ORDERS:
         every = list(itertools.permutations(range(views)))

@@ -19,8 +19,8 @@ from .recipes import named_recipe
 
 
 def starts_pretrained(spec: RunSpec, where: Path | str) -> bool:
-    """A folder, a Hub id or a tag such as `zachvit.blood` names weights, so it implies `pretrained`."""
-    return spec.pretrained or isinstance(where, Path) or "." in where
+    """A folder, a Hub id or a tag such as `zachvit.blood` names weights, and two of the recipes need them."""
+    return spec.pretrained or spec.recipe in ("fine-tune", "linear-probe") or isinstance(where, Path) or "." in where
 
 
 def exam_settings(spec: RunSpec, source: Source, where: Path | str) -> tuple[Layout | None, Regime | None]:
@@ -32,7 +32,8 @@ def exam_settings(spec: RunSpec, source: Source, where: Path | str) -> tuple[Lay
     recipe = named_recipe(spec.recipe)
     asked = {"kind": spec.layout, "roi": spec.roi, "floor": spec.floor, "size": spec.image_size}
     layout = override(source.layout or stored_layout(where) or recipe.layout, **asked)
-    if source.layout and (layout != source.layout or recipe.layout.kind not in (Layout.kind, layout.kind)):
+    needed = spec.layout or (recipe.layout != Layout() and recipe.layout.kind) or layout.kind
+    if source.layout and (layout != source.layout or layout.kind != needed):
         raise InputError(
             f"{source.origin}: was prepared as {source.layout}. Prepare it again, or train on its manifest."
         )

@@ -82,6 +82,10 @@ def save_model(trained: Trained, folder: Path) -> None:
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(cpu_weights(trained.model.state_dict()), {"format": "pt"}))
 
 
+def is_on_hub(name: str) -> bool:
+    return name.startswith(("hf-hub:", "hf_hub:")) or is_hub_id(name)
+
+
 def locate(name: str | os.PathLike[str]) -> Path | str:
     """A model folder, fetched first if `name` is a Hub id, or else a name in timm's registry."""
     name = str(name).removeprefix("local-dir:")
@@ -93,7 +97,7 @@ def locate(name: str | os.PathLike[str]) -> Path | str:
         return path
     if registered:
         return name
-    if name.startswith(("hf-hub:", "hf_hub:")) or is_hub_id(name):
+    if is_on_hub(name):
         from huggingface_hub import hf_hub_download
 
         repo, _, revision = name.rpartition(":")[2].partition("@")

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.decoded import Decoded, DecodedExams
+from ..data.decoded import Decoded
 from ..data.regimes import ORDERS, Regime
 from ..progress import track
 from ..specs import Preprocess
@@ -106,8 +106,7 @@ class Examples:
         elif self.regime is None:
             pixels = self._stored(examples)
         else:
-            exams = self.pools[0].decoded
-            assert isinstance(exams, DecodedExams)
+            exams: Any = self.pools[0].decoded
             pixels = exams.augmented(self.rows[examples // self.repeats], examples % self.repeats, self.regime, rng)
         return (
             self._augmented(pixels.to(self.device, non_blocking=True)),

@@ -13,8 +13,8 @@ from ..data.source import Source
 from ..data.splits import Split, make_folds, make_split
 from ..specs import RunSpec
 from ..storage import digest, file_digest
-from .building import exam_settings
-from .checkpoint import WEIGHTS, Trained, locate
+from .building import exam_settings, starts_pretrained
+from .checkpoint import WEIGHTS, Trained, is_on_hub, locate
 from .distil import teach
 from .fitting import Fit, Fitter
 from .inference import predict_rows
@@ -48,10 +48,10 @@ class Experiment:
         for where in self.starts.values():
             refuse_leak(where, source, held_out)
         self.settings = dataclasses.asdict(spec) | {"unlabelled": spec.unlabelled and Path(spec.unlabelled).name}
+        self.settings["pretrained"] = starts_pretrained(spec, self.starts["model"])
         for name, where in self.starts.items():  # the record holds no paths
             if isinstance(where, Path):
-                local = Path(getattr(spec, name)).is_dir()
-                label = where.resolve().name if local else getattr(spec, name).removeprefix("local-dir:")
+                label = getattr(spec, name) if is_on_hub(getattr(spec, name)) else where.resolve().name
                 self.settings |= {name: label, f"{name}_weights": file_digest(where / WEIGHTS)}
         recipe = dataclasses.asdict(named_recipe(spec.recipe))
         self.key = digest(self.settings, recipe, source.fingerprint, source.layout and vars(source.layout), source.ssda)

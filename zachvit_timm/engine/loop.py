@@ -24,9 +24,12 @@ from .resume import Progress, load_checkpoint, save_checkpoint
 
 
 def start_accelerator() -> Accelerator:
-    """Joins the launcher's process group, if there is one. Without `cpu=True`, CPU processes would not."""
+    """Joins the launcher's process group, if there is one. Without `cpu=True`, CPU processes would not.
+
+    The loop does its own autocast, so that scores are always computed in float32.
+    """
     buckets = DistributedDataParallelKwargs(find_unused_parameters=True)  # some timm models have such parameters
-    return Accelerator(cpu=not torch.cuda.is_available(), kwargs_handlers=[buckets])
+    return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[buckets])
 
 
 def _batch_edges(examples: int, size: int) -> list[int]:

@@ -59,7 +59,7 @@ RECIPES = {
         _OURS, optimizer="adamw", lr=3e-3, epochs=60, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
     ),
     "paper-medmnist": Recipe(),
-    "paper-lung": Recipe(epochs=23, keep_best=True, patience=10, layout=Layout("strides", "paper", 93), ssda="0_2"),
+    "paper-lung": Recipe(epochs=23, keep_best=True, patience=10, layout=Layout("strides", floor=93), ssda="0_2"),
 }
 
 

@@ -27,7 +27,7 @@ def public_name(settings: dict[str, Any], role: str) -> str | None:
 
 def _recipe_table(record: dict[str, Any], config: dict[str, Any]) -> str:
     settings, recipe = record["settings"], record["recipe"]
-    pretrained = settings["pretrained"] or "model_weights" in settings or "." in settings["model"]
+    pretrained = settings["pretrained"]
     rows = {
         "recipe": settings["recipe"],
         "start": public_name(settings, "model") if pretrained else "from scratch",

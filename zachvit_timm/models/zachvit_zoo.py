@@ -1,5 +1,7 @@
 """Every entry point beside its configuration, as timm's registry requires."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from timm.models import build_model_with_cfg, generate_default_cfgs, get_pretrained_cfg, register_model
@@ -30,6 +32,16 @@ def _small(num_classes: int = 2, **changes: Any) -> dict[str, Any]:
     }
 
 
+def _released() -> dict[str, dict[str, Any]]:
+    """The weights in the package. An architecture's first tag is its default."""
+    folder = Path(__file__).parents[1] / "weights"
+    configs = {}
+    for name, facts in json.loads((folder / "released.json").read_bytes()).items():
+        facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
+        configs[name] = _small(len(facts["label_names"]), file=str(folder / f"{name}.safetensors"), **facts)
+    return configs
+
+
 def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
     """The configuration of a model whose backbone can start from timm's checkpoint `source`."""
     stock = get_pretrained_cfg(source)
@@ -47,10 +59,7 @@ def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
 
 default_cfgs = generate_default_cfgs(
     {
-        "zachvit": _small(8),
-        "hzachvit_poincare": _small(8),
-        "hzachvit_klein": _small(8),
-        "hzachvit_spherical": _small(8),
+        **_released(),
         "zachbase_minimal_vit": _small(fixed_input_size=True),
         "zachbase_abmil": _small(),
         "zachbase_transmil": _small(fixed_input_size=True),
@@ -74,6 +83,12 @@ def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int,
     return build_model_with_cfg(model_class, name, pretrained, feature_cfg=features, **kwargs)
 
 
+def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
+    if not pretrained and not kwargs.get("pretrained_cfg"):  # a new model must not carry the default tag's labels
+        kwargs["pretrained_cfg"] = _small(8)
+    return _build(ZachViT, name, pretrained, 3, **kwargs)
+
+
 def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kwargs: Any) -> nn.Module:
     kwargs |= {"backbone": backbone, "pretrained_filter_fn": adopt_backbone_weights}
     return _build(BackboneClassifier, name, pretrained, taps, **kwargs)
@@ -82,25 +97,25 @@ def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kw
 @register_model
 def zachvit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with a linear classifier."""
-    return _build(ZachViT, "zachvit", pretrained, 3, **kwargs)
+    return _zachvit("zachvit", pretrained, **kwargs)
 
 
 @register_model
 def hzachvit_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Poincare ball."""
-    return _build(ZachViT, "hzachvit_poincare", pretrained, 3, geometry="poincare", **kwargs)
+    return _zachvit("hzachvit_poincare", pretrained, geometry="poincare", **kwargs)
 
 
 @register_model
 def hzachvit_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Klein ball."""
-    return _build(ZachViT, "hzachvit_klein", pretrained, 3, geometry="klein", **kwargs)
+    return _zachvit("hzachvit_klein", pretrained, geometry="klein", **kwargs)
 
 
 @register_model
 def hzachvit_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes on the sphere."""
-    return _build(ZachViT, "hzachvit_spherical", pretrained, 3, geometry="spherical", **kwargs)
+    return _zachvit("hzachvit_spherical", pretrained, geometry="spherical", **kwargs)
 
 
 @register_model
