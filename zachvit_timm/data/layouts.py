@@ -1,8 +1,9 @@
 """Clips to one image. Each clip is reduced once to a small `view`; images are then put together from views."""
 
+import functools
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 
 from ..errors import InputError
 from ..specs import Layout, Region
-from .clips import read_clip, spaced
+from .clips import read_clip
 from .regions import resolve_region
 
 TILE_FRAMES = 24  # frames kept per clip for tiles, whatever its length
@@ -41,6 +42,19 @@ def tile_shape(size: int, views: int) -> tuple[int, int]:
     return side, side
 
 
+@functools.cache
+def _tile_boxes(size: int, side: int) -> tuple[list[Region], list[Region]]:
+    """The grid of full tiles, and smaller tiles for the margin that it leaves on the right and below."""
+    used, small = size // side * side, size % side
+    full = [(x, y, x + side, y + side) for y in range(0, used, side) for x in range(0, used, side)]
+    if not small:
+        return full, []
+    corners = [(used, y) for y in range(0, size - small + 1, small)] + [
+        (x, used) for x in range(0, used - small + 1, small)
+    ]
+    return full, [(x, y, x + small, y + small) for x, y in corners]
+
+
 def reduce_clip(path: str, roi: Region | str, layout: Layout, views: int) -> View:
     """Read one of an exam's `views` clips, cut out its region, apply the floor and shrink the frames."""
     clip = read_clip(path, TILE_FRAMES if layout.kind == "tiles" else layout.size)
@@ -64,6 +78,8 @@ class Composer:
         # Shuffles and spare tiles follow a view's content, not its place, so view order changes nothing else.
         self._marks = [zlib.crc32(np.ascontiguousarray(view).data) for view in views]
         self._strips: dict[tuple[int, int, int], np.ndarray] = {}
+        self._tiles_made: dict[tuple[int, int, int], np.ndarray] = {}
+        self._shuffles: dict[tuple[int, int], np.ndarray] = {}
 
     def image(self, order: Sequence[int], seed: int = 0) -> np.ndarray:
         """uint8 [size, size] of the views in `order`. Any seed but 0 shuffles the frames inside each view."""
@@ -73,43 +89,50 @@ class Composer:
         rows = math.ceil(size / len(order))
         return _resize(np.concatenate([self._strip(view, seed, rows) for view in order]), size, size)
 
-    def _frames(self, view: int, seed: int) -> np.ndarray:
-        frames = self.views[view]
-        return np.random.default_rng([seed, self._marks[view]]).permutation(frames) if seed else frames
+    def _shuffled(self, view: int, seed: int) -> np.ndarray:
+        """The numbers of a view's frames."""
+        if (view, seed) not in self._shuffles:
+            frames, rng = np.arange(len(self.views[view])), np.random.default_rng([seed, self._marks[view]])
+            self._shuffles[view, seed] = rng.permutation(frames) if seed else frames
+        return self._shuffles[view, seed]
 
     def _strip(self, view: int, seed: int, rows: int) -> np.ndarray:
         """The frames side by side, stretched to the full width: there is no padding."""
         if (view, seed, rows) not in self._strips:
-            side_by_side = np.concatenate(self._frames(view, seed), 1)
+            side_by_side = np.concatenate(self.views[view][self._shuffled(view, seed)], 1)
             self._strips[view, seed, rows] = _resize(side_by_side, rows, self.layout.size)
         return self._strips[view, seed, rows]
 
-    def _shares(self, order: Sequence[int]) -> list[int]:
-        """How many tiles each view gets."""
-        share, spare = divmod((self.layout.size // self.views[0].shape[1]) ** 2, len(order))
-        favoured = sorted(order, key=self._marks.__getitem__)[:spare]
-        return [share + (view in favoured) for view in order]
+    def _tile_places(self, order: Sequence[int]) -> Iterator[tuple[int, float, Region]]:
+        """Each size of tile is shared among the views in turn, and a view's share is spread over its clip."""
+        for boxes in _tile_boxes(self.layout.size, self.views[0].shape[1]):
+            share, spare = divmod(len(boxes), len(order))
+            favoured, free = sorted(order, key=self._marks.__getitem__)[:spare], iter(boxes)
+            for view in order:
+                count = share + (view in favoured)
+                yield from ((view, (at + 0.5) / count, next(free)) for at in range(count))
 
     def _tiles(self, order: Sequence[int], seed: int) -> np.ndarray:
-        size, side = self.layout.size, self.views[0].shape[1]
-        shares, across = zip(order, self._shares(order), strict=True), size // side
-        tiles = np.concatenate([self._frames(view, seed)[spaced(len(self.views[view]), n)] for view, n in shares])
-        image, used = np.zeros((size, size), np.uint8), across * side
-        image[:used, :used] = tiles.reshape(across, across, side, side).swapaxes(1, 2).reshape(used, used)
+        image = np.zeros((self.layout.size, self.layout.size), np.uint8)
+        for view, position, (left, top, right, bottom) in self._tile_places(order):
+            frames = self._shuffled(view, seed)
+            key = view, int(frames[int(position * len(frames))]), right - left
+            if key not in self._tiles_made:
+                self._tiles_made[key] = _resize(self.views[view][key[1]], bottom - top, right - left)
+            image[top:bottom, left:right] = self._tiles_made[key]
         return image
 
     def places(self) -> list[tuple[int, float, Region]]:
         """The parts of the plain image: each one's view, its position in that clip from 0 to 1, and its box."""
-        size, order = self.layout.size, range(len(self.views))
+        size, count = self.layout.size, len(self.views)
         if self.layout.kind == "tiles":
-            width = height = float(self.views[0].shape[1])
-            across, shares = size // int(width), self._shares(order)
-        else:
-            across, shares, width, height = 7, [7] * len(order), size / 7, size / len(order)
-        places: list[tuple[int, float, Region]] = []
-        for view, share in enumerate(shares):
-            for at in range(share):
-                row, column = divmod(len(places), across)
-                box = round(column * width), round(row * height), round((column + 1) * width), round((row + 1) * height)
-                places.append((view, (at + 0.5) / share, box))
-        return places
+            return list(self._tile_places(range(count)))
+        return [
+            (
+                view,
+                (at + 0.5) / 7,
+                (at * size // 7, view * size // count, (at + 1) * size // 7, (view + 1) * size // count),
+            )
+            for view in range(count)
+            for at in range(7)
+        ]

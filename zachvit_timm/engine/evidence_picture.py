@@ -23,16 +23,17 @@ def save_evidence(path: Path, pixels: np.ndarray, evidence: np.ndarray, explanat
         marked.imshow(colormaps["bwr"](0.5 + np.sign(strength) / 2, alpha=0.75 * np.abs(strength)))
         plain.set(title="What the model sees", xticks=[], yticks=[])
         marked.set(title=f"Evidence for {shortened(explanation.label)} (red) and against (blue)", xticks=[], yticks=[])
+        views = list(dict.fromkeys(part["view"] for part in explanation.parts))
         for part in explanation.parts:
             left, top, right, bottom = part["box"]
-            texts = f"view {shortened(part['view'])}\n{part['position']:.0%}", f"{part['relevance']:+.2f}"
+            texts = f"#{views.index(part['view']) + 1} {part['position']:.0%}", f"{part['relevance']:+.2f}"
             for axes, text in zip((plain, marked), texts, strict=True):
                 axes.add_patch(
                     Rectangle((left - 0.5, top - 0.5), right - left, bottom - top, fill=False, color="gold", lw=0.5)
                 )
                 axes.text(left + 1, top + 1, text, color="gold", va="top", size=7)
         if explanation.parts:
-            plain.set_xlabel("each part's view, and how far through its clip it is")
+            plain.set_xlabel("each part's view, counted in the order given, and how far through its clip it is")
             marked.set_xlabel("the log-odds that each part adds")
         likeliest = sorted(explanation.probabilities.items(), key=lambda item: item[1])[-12:]
         drawn = bars.barh(

@@ -58,7 +58,7 @@ _PANELS = (0.05, 0.11, 0.25, 0.81), (0.36, 0.11, 0.26, 0.81), (0.765, 0.27, 0.22
 def _draw_confusion(axes: Any, counts: np.ndarray, names: Sequence[str]) -> None:
     shares = counts / counts.sum(1, keepdims=True).clip(1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_title("Test confusion (rows: true, columns: predicted)")
+    axes.set_title("Test confusion (true class by row)")
     if len(names) <= _MOST_NAMED:
         axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
         axes.set_yticks(range(len(names)), names)
