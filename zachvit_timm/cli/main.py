@@ -1,6 +1,7 @@
 """The entry point, and the one place where errors become messages."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -31,6 +32,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(_parser().parse_args(arguments))
     run, quiet = options.pop("command"), options.pop("quiet") or os.environ.get("RANK", "0") != "0"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected CSV is UTF-8 whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)

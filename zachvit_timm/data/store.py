@@ -4,7 +4,7 @@ import io
 import os
 import tempfile
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,7 +24,7 @@ class Store:
         self._places: dict[int, tuple[int, int]] = {}
         self._end = 0
 
-    def fill(self, keys: Iterable[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
+    def fill(self, keys: Sequence[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
         """Add those of `keys` that are missing; `records` makes theirs."""
         missing = [key for key in keys if key not in self._places]
         for key, record in zip(missing, records(missing), strict=True):
@@ -55,18 +55,19 @@ class SharedStore(Store):
 
     def __init__(self, path: Path) -> None:
         super().__init__()
-        path.parent.mkdir(parents=True, exist_ok=True)
         self._path, self._index = path, path.with_suffix(".json")
-        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
 
-    def fill(self, keys: Iterable[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
-        if not (keys := [key for key in keys if key not in self._places]):
+    def fill(self, keys: Sequence[int], records: Callable[[list[int]], Iterable[Any]]) -> None:
+        if all(key in self._places for key in keys):
             return
+        self._path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(self._path.with_suffix(".lock")):
-            if self._index.exists():
-                self._places = {int(key): place for key, place in read_json(self._index).items()}
-            self._end = self._file.seek(0, os.SEEK_END)
+            # The file is opened again with its index, in case a sweep that has ended removed both.
+            self._file.close()
+            self._file = open(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+            index = read_json(self._index) if self._index.exists() else {}
+            self._places, self._end = {int(key): place for key, place in index.items()}, self._file.seek(0, os.SEEK_END)
             super().fill(keys, records)
             self._file.flush()
             write_json(self._index, self._places)

@@ -8,7 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .. import geometry
-from . import kernels
+from .attention import BACKWARD, FORWARD
+from .masks import DROPOUT
+from .products import WEIGHT_GRADIENT
+from .prototypes import prototype_logits as _distances
+from .simd import BLOCK, LANES
 from .threads import launch
 
 # glibc gives memory back to the system once twice its largest freed block is unused, and a training step then
@@ -32,8 +36,8 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
     """`grad.T @ x`. PyTorch reaches oneDNN for this only through transposed copies of both sides."""
     outputs, inputs = grad.shape[-1], x.shape[-1]
-    shares = x.new_zeros(torch.get_num_threads(), inputs // kernels.LANES, outputs, kernels.LANES)
-    launch(kernels.weight_gradient, _flat(grad), _flat(x), _flat(shares), inputs, outputs)
+    shares = x.new_zeros(torch.get_num_threads(), inputs // LANES, outputs, LANES)
+    launch(WEIGHT_GRADIENT, _flat(grad), _flat(x), _flat(shares), inputs, outputs)
     return shares.sum(0).transpose(0, 1).flatten(1)
 
 
@@ -57,7 +61,7 @@ class _Linear(torch.autograd.Function):
         if needs_x:
             grad_x = _product(grad, weight.t(), None) if tuned else grad @ weight
         if needs_weight:
-            tuned = tuned and x.shape[-1] % kernels.LANES == len(weight) % kernels.BLOCK == 0
+            tuned = tuned and x.shape[-1] % LANES == len(weight) % BLOCK == 0
             grad_weight = _weight_gradient(grad, x) if tuned else rows.T @ x.reshape(-1, x.shape[-1])
         return grad_x, grad_weight, rows.sum(0) if needs_bias else None
 
@@ -67,7 +71,7 @@ class _Dropout(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:
         ctx.settings = rate, seed
         out = x.new_empty(x.shape)
-        launch(kernels.dropout, _flat(x), _flat(out), rate, seed)
+        launch(DROPOUT, _flat(x), _flat(out), rate, seed)
         return out
 
     @staticmethod
@@ -80,16 +84,16 @@ class _Dropout(torch.autograd.Function):
 def _attend(qkv: Tensor, heads: int, rate: float, seed: int) -> tuple[Tensor, tuple[Any, ...]]:
     batch, tokens, width = qkv.shape
     out = qkv.new_empty(batch, tokens, width // 3)
-    softmax = np.empty(2 * batch * heads * (tokens + kernels.LANES), np.float32)
+    softmax = np.empty(2 * batch * heads * (tokens + LANES), np.float32)
     state = softmax, (batch, tokens, heads, width // 3 // heads), rate, seed
-    launch(kernels.attention_forward, _flat(qkv), _flat(out), *state)
+    launch(FORWARD, _flat(qkv), _flat(out), *state)
     return out, state
 
 
 def _dropout_factors(shape: tuple[int, int, int, int], rate: float, seed: int) -> Tensor:
     """The mask that attention uses for `seed`: equal scores and one-hot values make it the output."""
     batch, tokens, heads, _ = shape
-    size = tokens + -tokens % kernels.BLOCK
+    size = tokens + -tokens % BLOCK
     probe = torch.zeros(batch, tokens, 3, heads, size)
     probe[:, :, 2] = torch.eye(tokens, size)[:, None] * tokens
     out = _attend(probe.flatten(2), heads, rate, seed)[0]
@@ -108,7 +112,7 @@ class _Attention(torch.autograd.Function):
         qkv, out = ctx.saved_tensors
         if not torch.is_grad_enabled() and _is_plain(grad):
             grad_qkv = qkv.new_empty(qkv.shape)
-            launch(kernels.attention_backward, _flat(qkv), _flat(out), *ctx.state, _flat(grad), _flat(grad_qkv))
+            launch(BACKWARD, _flat(qkv), _flat(out), *ctx.state, _flat(grad), _flat(grad_qkv))
             return grad_qkv, None, None, None
         # Second derivatives and batched gradients go through the formula, with the same mask.
         _, shape, rate, seed = ctx.state
@@ -141,4 +145,4 @@ def prototype_logits(x: Tensor, prototypes: Tensor, raw_scale: Tensor, space: st
     """For inference only: it has no gradient."""
     arrays = x.contiguous().numpy(), prototypes.contiguous().numpy()
     settings = space == "spherical", curvature, geometry.tiny(), geometry.reach()
-    return torch.from_numpy(kernels.prototype_logits(*arrays, raw_scale.item(), *settings))
+    return torch.from_numpy(_distances(*arrays, raw_scale.item(), *settings))

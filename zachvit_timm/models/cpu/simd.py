@@ -1,7 +1,4 @@
-"""A vector of float32 lanes for Numba, so that kernels keep their accumulators in registers.
-
-Numba's on-disk cache only watches the file that defines a kernel: after editing this one, touch `kernels.py`.
-"""
+"""A vector of float32 lanes for Numba, so that kernels keep their accumulators in registers."""
 
 import operator
 from collections.abc import Callable
