@@ -14,7 +14,7 @@ from ..specs import Layout, Region
 from .clips import read_clip
 from .regions import resolve_region
 
-TILE_FRAMES = 24  # frames kept per clip for tiles, whatever its length
+TILE_FRAMES = 16  # frames kept per clip for tiles, whatever its length
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +114,10 @@ class Composer:
 
     def _tiles(self, order: Sequence[int], seed: int) -> np.ndarray:
         image = np.zeros((self.layout.size, self.layout.size), np.uint8)
+        shuffled = {view: self._shuffled(view, seed).tolist() for view in order}
         for view, position, (left, top, right, bottom) in self._tile_places(order):
-            frames = self._shuffled(view, seed)
-            key = view, int(frames[int(position * len(frames))]), right - left
+            frames = shuffled[view]
+            key = view, frames[int(position * len(frames))], right - left
             if key not in self._tiles_made:
                 self._tiles_made[key] = _resize(self.views[view][key[1]], bottom - top, right - left)
             image[top:bottom, left:right] = self._tiles_made[key]

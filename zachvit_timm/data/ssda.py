@@ -1,5 +1,6 @@
 """ShuffleStrides augmentation as a batched `datasets` map transform."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -40,9 +41,10 @@ class SSDA:
     def images(self, exam: Exam, views: Sequence[np.ndarray]) -> Iterator[dict[str, Any]]:
         """The rows of one exam, from its reduced clips."""
         composer = Composer(views, self.layout)
+        pixels = functools.cache(composer.image)  # exams with few views repeat their orders
         for order, seed in self.regime.variants(len(views), exam.id, self.balance):
-            image = Image.fromarray(composer.image(order, seed))
-            image.format = "BMP"  # `datasets` stores it in this format; compressing would cost more than decoding
+            image = Image.fromarray(pixels(order, seed))
+            image.format = "PPM"  # `datasets` stores it in this format; compressing would cost more than decoding
             row = {"image": image, "patient": exam.patient, "exam": exam.exam, "split": exam.split}
             yield row | {"order": list(order), "seed": seed}
 
