@@ -57,7 +57,7 @@ def release(name, run):
 
 
 def release_blood(data, scratch):
-    train(data, scratch / "zachvit", epochs=50, batch_size=32)
+    train(data, scratch / "zachvit", epochs=45, batch_size=32)
     release("zachvit.blood", scratch / "zachvit")
     linear = load_model(scratch / "zachvit")
     backbone = {key: value for key, value in linear.model.state_dict().items() if not key.startswith("head.fc")}
