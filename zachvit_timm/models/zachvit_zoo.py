@@ -84,8 +84,9 @@ def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int,
 
 
 def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    if not pretrained and not kwargs.get("pretrained_cfg"):  # a new model must not carry the default tag's labels
-        kwargs["pretrained_cfg"] = _small(8)
+    # timm expects the default tag on a new model too, but that tag's labels and normalisation would mislead.
+    if not pretrained and not kwargs.get("pretrained_cfg"):
+        kwargs["pretrained_cfg"] = _small(8, tag=get_pretrained_cfg(name).tag)
     return _build(ZachViT, name, pretrained, 3, **kwargs)
 
 
