@@ -37,6 +37,10 @@ class Trained:
     threshold: float | None = None  # on the positive class's probability; otherwise the likeliest class wins
     folder: Path | None = None
 
+    def __str__(self) -> str:
+        """Its name in messages."""
+        return str(self.folder or self.model.pretrained_cfg["architecture"])
+
     @property
     def positive(self) -> int | None:
         return None if self.positive_class is None else self.classes.index(self.positive_class)
