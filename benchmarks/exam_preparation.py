@@ -85,7 +85,7 @@ def memory(folder):
 def against_decoding(manifest, folder):
     def decode(path):
         with av.open(path) as container:
-            container.streams.video[0].thread_count = 1
+            container.streams.video[0].codec_context.thread_count = 1
             for _ in container.decode(video=0):
                 pass
 

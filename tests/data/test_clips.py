@@ -106,3 +106,11 @@ def test_real_videos_give_every_frame(real_data):
     for path in sorted((real_data / "lung/clips").iterdir()):
         with av.open(str(path)) as container:
             assert len(read_clip(path)) == sum(1 for _ in container.decode(video=0)), path
+
+
+def test_a_video_whose_tags_are_not_utf8(tmp_path):
+    write_video(path := tmp_path / "a.avi", CLIP)
+    clean = read_clip(path)
+    assert b"Lavf" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Lavf", "Löwe".encode("latin-1"), 1))
+    assert np.array_equal(read_clip(path), clean)

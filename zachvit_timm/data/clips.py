@@ -79,7 +79,7 @@ def _only_frame(path: Path) -> np.ndarray:
 def _video_frames(path: Path, pick: Picker) -> Iterator[np.ndarray]:
     def opened() -> av.container.InputContainer:
         # A playlist must not make FFmpeg fetch anything.
-        return av.open(f"file:{path}", container_options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+        return av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
 
     with opened() as container:  # headers often give a wrong count; counting packets costs no decoding
         if not container.streams.video:
@@ -91,7 +91,7 @@ def _video_frames(path: Path, pick: Picker) -> Iterator[np.ndarray]:
             count += packet.size > 0 and not packet.is_discard
     wanted, to_grey = set(pick(count)), VideoReformatter()
     with opened() as container:
-        container.streams.video[0].thread_count = 1  # clips are decoded side by side
+        container.streams.video[0].codec_context.thread_count = 1  # clips are decoded side by side
         for at, frame in enumerate(container.decode(video=0)):
             if at in wanted:
                 grey = to_grey.reformat(frame, format="gray", dst_color_range="JPEG").to_ndarray()

@@ -40,8 +40,8 @@ def simulate_clip(b_lines: bool, name: str, rng: np.random.Generator) -> np.ndar
 def write_video(path: Path, frames: np.ndarray) -> None:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=15)
-        stream.height, stream.width = frames.shape[1:]
-        stream.bit_rate = 2_000_000
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:]
+        stream.codec_context.bit_rate = 2_000_000
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
         container.mux(stream.encode())
