@@ -69,17 +69,8 @@ def memory(folder):
         "1,000 exams": (1000, clips),
         "10,000 frames": (1, [folder / "long.mp4"]),
     }
-    return {
-        name: command(
-            "prepare",
-            write_manifest(folder / "m.csv", *case),
-            "--out",
-            folder / "m",
-            "--ssda=0_2",
-            "--overwrite",
-        )
-        for name, case in cases.items()
-    }
+    options = "--out", folder / "m", "--ssda=0_2", "--overwrite"
+    return {name: command("prepare", write_manifest(folder / "m.csv", *case), *options) for name, case in cases.items()}
 
 
 def against_decoding(manifest, folder):
@@ -109,12 +100,13 @@ def against_decoding(manifest, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", nargs="?", type=Path)
-    manifest = parser.parse_args().manifest
+    parser.add_argument("--memory", action="store_true", help="measure peak memory instead of time")
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, paper = Path(scratch), {"layout": "strides", "roi": "paper", "floor": 93}
-        results = {"videos": manifest and against_decoding(manifest, folder)}
-        results["one_patient"] = [
-            one_patient(folder, colour, **layout) for colour in (False, True) for layout in ({}, paper)
-        ]
-        results["memory"] = memory(folder)
-    save("exam_preparation", results)
+        if options.memory:
+            save("exam_memory", memory(folder))
+        else:
+            videos = options.manifest and against_decoding(options.manifest, folder)
+            patient = [one_patient(folder, colour, **layout) for colour in (False, True) for layout in ({}, paper)]
+            save("exam_preparation", {"videos": videos, "one_patient": patient})

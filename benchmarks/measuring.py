@@ -1,7 +1,6 @@
 """What the benchmark scripts share."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -10,6 +9,13 @@ from pathlib import Path
 import torch
 
 from zachvit_timm.engine.record import hardware, versions
+
+# Linux starts a child's peak memory at its parent's, so a small process stands between.
+_SMALL_PARENT = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def seconds(function, repeats=1):
@@ -23,19 +29,11 @@ def seconds(function, repeats=1):
 
 
 def command(*arguments):
-    """Run `zachvit` in a fresh process: its wall-clock seconds, CPU seconds and peak memory."""
+    """Run `zachvit` in a fresh process: its wall-clock seconds and peak memory."""
     start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "zachvit_timm", *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"zachvit {arguments[0]} failed")
-    return {
-        "seconds": time.perf_counter() - start,
-        "cpu_seconds": usage.ru_utime + usage.ru_stime,
-        "peak_mb": usage.ru_maxrss / 1024,
-    }
+    line = [sys.executable, "-c", _SMALL_PARENT, sys.executable, "-m", "zachvit_timm", *map(str, arguments), "--quiet"]
+    peak = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout
+    return {"seconds": time.perf_counter() - start, "peak_mb": int(peak) / 1024}
 
 
 def save(name, results, device="cpu"):

@@ -1,4 +1,4 @@
-"""Every shell and Python example in docs/, in order, on small stand-ins for the files that they name."""
+"""Every shell and Python example in the README and docs/, in order, on small stand-ins for the files that they name."""
 
 import re
 import shlex
@@ -13,7 +13,7 @@ DOCS = Path(__file__).parents[1] / "docs"
 QUICK = ["--epochs=1", "--image-size=64"]
 
 
-@pytest.mark.parametrize("page", ["models", "training", "lung", "publishing", "benchmarks"])
+@pytest.mark.parametrize("page", ["../README", "models", "training", "lung", "publishing", "benchmarks"])
 def test_examples_run(page, zachvit, run, cohort, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(cohort.parent, tmp_path / "here"))
     write_folders(write_folders(Path("images")).parent / "more_images", [("new", 2)], seed=5)
@@ -28,9 +28,9 @@ def test_examples_run(page, zachvit, run, cohort, tmp_path, monkeypatch):
             Path("suite.toml").write_text(code.replace("epochs = 5", "epochs = 1\nimage_size = 32"))
         elif language == "python":
             exec(code.replace("seed=3)", "seed=3, epochs=1)"), {})
-        for line in code.splitlines() if language == "sh" else ():
+        for line in code.splitlines() if code.startswith("zachvit ") else ():
             # A tiny run stands in for the one model that would be downloaded.
-            _, *arguments = shlex.split(line.partition(" > ")[0].replace("resnet18.a1_in1k", str(run)))
+            _, *arguments = shlex.split(line.partition(" > ")[0].replace("resnet18.a1_in1k", str(run)), comments=True)
             quicker = {"train": QUICK, "prepare": QUICK[1:], "bench": ["--processes=1"]}.get(arguments[0], [])
             status, _, err = zachvit(*arguments, *quicker)
             assert status == 0, (line, err)
