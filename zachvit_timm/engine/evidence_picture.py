@@ -33,7 +33,7 @@ def save_evidence(path: Path, pixels: np.ndarray, evidence: np.ndarray, explanat
                 )
                 axes.text(left + 1, top + 1, text, color="gold", va="top", size=7)
         if explanation.parts:
-            plain.set_xlabel("each part's view, counted in the order given, and how far through its clip it is")
+            plain.set_xlabel("each part's view, and how far through its clip it is")
             marked.set_xlabel("the log-odds that each part adds")
         likeliest = sorted(explanation.probabilities.items(), key=lambda item: item[1])[-12:]
         drawn = bars.barh(

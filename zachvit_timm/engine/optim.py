@@ -106,6 +106,6 @@ class Optimizers:
             groups = optimizer.param_groups  # loading replaces them, and `rates` refers to these
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
             optimizer.param_groups = groups
-            for parameter, moments in optimizer.state.items():  # the fused step assumes the parameter's memory layout
+            for weight, moments in optimizer.state.items():  # the fused step assumes the weight's memory layout
                 for name in {"exp_avg", "exp_avg_sq"} & moments.keys():
-                    moments[name] = torch.empty_like(parameter).copy_(moments[name])
+                    moments[name] = torch.empty_like(weight).copy_(moments[name])
