@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import json
 import shutil
@@ -67,3 +68,10 @@ def test_speed_has_a_row_per_model(zachvit, run):
     rows = json.loads(zachvit("speed", "zachvit", run, "--seconds", 0, "--image-size", 32, "--json")[1])
     assert [row["parameters"] for row in rows] == [248_712, 248_387]
     assert "| zachbase_abmil | 88," in zachvit("speed", "zachbase_abmil", "--seconds", 0, "--image-size", 32)[1]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_named(zachvit, run, folders):
+    with open("/dev/full", "w") as full, contextlib.redirect_stdout(full):
+        status, _, err = zachvit("predict", run, folders / "test", "--quiet")
+    assert (status, err) == (1, "zachvit: standard output: No space left on device.\n")

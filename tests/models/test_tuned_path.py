@@ -1,9 +1,11 @@
 """The CPU kernels against the plain formulas, which float64 input selects."""
 
+import errno
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import timm
@@ -13,7 +15,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from zachvit_timm.models import ops
-from zachvit_timm.models.cpu import functions
+from zachvit_timm.models.cpu import compiling, functions
 
 pytestmark = pytest.mark.skipif(not ops._X86, reason="the tuned path is for x86 processors")
 
@@ -45,15 +47,17 @@ def test_attention_and_its_gradient_with_the_same_mask(batch, tokens, heads, siz
     assert_close(tuned, with_gradients(formula, qkv.double()), atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("slow_blas", [False, True])
 @given(st.integers(1, 400), st.sampled_from([48, 100, 128]), st.sampled_from([3, 64, 192]), st.booleans())
-def test_linear_and_its_gradients(rows, inputs, outputs, bias):
+def test_linear_and_its_gradients(slow_blas, rows, inputs, outputs, bias):
     torch.manual_seed(rows)
     tensors = [
         torch.randn(rows, 2, inputs).transpose(0, 1),
         torch.randn(outputs, inputs),
         torch.randn(outputs),
     ][: 2 + bias]
-    tuned = with_gradients(lambda x, w, b=None: functions.linear(x, w, b), *tensors)
+    with mock.patch.object(functions, "_SLOW_BLAS", slow_blas):
+        tuned = with_gradients(lambda x, w, b=None: functions.linear(x, w, b), *tensors)
     assert_close(
         tuned,
         with_gradients(torch.nn.functional.linear, *(x.double() for x in tensors)),
@@ -149,3 +153,10 @@ print(len(list(loader)))
     environment = os.environ | {"OMP_NUM_THREADS": "4", "NUMBA_NUM_THREADS": "4"}
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=environment, timeout=200)
     assert done.stdout.strip() == "3", done.stderr
+
+
+def test_a_full_disk_does_not_stop_a_kernel():
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with mock.patch("numba.core.caching.IndexDataCacheFile.save", side_effect=full) as save:
+        assert compiling.compiled()(lambda x: x + 1)(1) == 2
+    assert save.called

@@ -1,17 +1,46 @@
 """The entry point, and the one place where errors become messages."""
 
 import argparse
+import contextlib
 import io
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
 
 from .. import __version__
 from ..errors import InputError
 from . import bench, demo, evaluate, explain, export, leaderboard, predict, prepare, push, speed, train
 
 COMMANDS = demo, train, evaluate, predict, prepare, explain, export, push, bench, leaderboard, speed
+
+
+class _Output:
+    """Standard output, whose errors say where they come from."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+    @contextlib.contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            error.filename = "standard output"
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())  # or Python would try again on exit
+            raise
+
+    def write(self, text: str) -> int:
+        with self._named():
+            return self.stream.write(text)
+
+    def flush(self) -> None:
+        with self._named():
+            self.stream.flush()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -41,12 +70,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from ..progress import shown
 
-        with shown(not quiet):
+        with shown(not quiet), contextlib.redirect_stdout(_Output(sys.stdout)):
             status = run(**{name: value for name, value in options.items() if value is not None})
-        sys.stdout.flush()
+            sys.stdout.flush()
         return status or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError) as error:
         named = isinstance(error, OSError) and error.filename

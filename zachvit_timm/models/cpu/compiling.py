@@ -11,15 +11,22 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 Array = np.ndarray
+
+
+class _Cache(FunctionCache):
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, not this one its run
+            super().save_overload(sig, data)
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     def compile_lazily(function: Callable[..., Any]) -> Any:
         kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-            kernel.enable_caching()
+            kernel._cache = _Cache(function)
         return kernel
 
     return compile_lazily

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from llvmlite import binding
 from torch import Tensor
 
 from .. import geometry
@@ -18,6 +19,9 @@ from .threads import launch
 # glibc gives memory back to the system once twice its largest freed block is unused, and a training step then
 # faults it all in again. Freeing one large block, as any large tensor would, raises that limit. It is never touched.
 torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+# PyTorch's BLAS runs at half speed on AMD processors. On Intel's it is twice as fast as our weight gradient.
+_SLOW_BLAS = binding.get_host_cpu_name().startswith("znver")
 
 
 def _flat(x: Tensor) -> np.ndarray:
@@ -61,7 +65,7 @@ class _Linear(torch.autograd.Function):
         if needs_x:
             grad_x = _product(grad, weight.t(), None) if tuned else grad @ weight
         if needs_weight:
-            tuned = tuned and x.shape[-1] % LANES == len(weight) % BLOCK == 0
+            tuned = tuned and _SLOW_BLAS and x.shape[-1] % LANES == len(weight) % BLOCK == 0
             grad_weight = _weight_gradient(grad, x) if tuned else rows.T @ x.reshape(-1, x.shape[-1])
         return grad_x, grad_weight, rows.sum(0) if needs_bias else None
 
