@@ -7,14 +7,12 @@ import argparse
 import shutil
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import timm
 import torch
 
 from zachvit_timm.engine import load_model, train
 from zachvit_timm.engine.checkpoint import save_model
-from zachvit_timm.engine.recipes import RECIPES
 from zachvit_timm.hub.card import DataCredit, model_card
 from zachvit_timm.models.geometry import GEOMETRIES
 from zachvit_timm.specs import override
@@ -74,9 +72,7 @@ def release_blood(data, scratch):
 
 
 def release_breast(data, scratch):
-    # Over this many epochs, fewer patches and a lower rate score better on validation than the default's.
-    with mock.patch.dict(RECIPES, default=override(RECIPES["default"], patch_share=0.3, lr=2e-3)):
-        train(data, scratch / "breast", epochs=150)
+    train(data, scratch / "breast", recipe="long", epochs=150)
     release("zachvit.breast", scratch / "breast")
 
 

@@ -32,6 +32,8 @@ def test_the_default_adapts_to_the_data_and_to_pretrained_weights():
     small, large = resolved(100), resolved(10_000)
     assert small.epochs > large.epochs and 100 * small.epochs < 10_000 * large.epochs
     assert resolved(100, backbone=True).lr < small.lr
+    assert resolved(100, teacher="t") == resolved(100, recipe="long") != small
+    assert resolved(100, teacher="t", backbone=True) == resolved(100, backbone=True)
     assert resolved(100, epochs=3, lr=0.5).epochs == 3
 
 

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="NAME",
         help="any timm model, or a run folder or Hub id to start from (default: zachvit)",
     )
-    add("--recipe", metavar="NAME", help="default, paper-medmnist, paper-lung, fine-tune or linear-probe")
+    add("--recipe", metavar="NAME", help="default, long, paper-medmnist, paper-lung, fine-tune or linear-probe")
     add("--shots", type=int, metavar="N", help="train on N images per class")
     add("--folds", type=int, metavar="K", help="score by K-fold cross-validation, by patient")
     add("--seed", type=int, metavar="S", help="decides splits, weights and batches (default: 0)")

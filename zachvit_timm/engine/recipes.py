@@ -54,6 +54,7 @@ _OURS = Recipe(
 )
 RECIPES = {
     "default": _OURS,
+    "long": override(_OURS, lr=2e-3, epochs=108, patch_share=0.3),
     "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15, cpu_bfloat16=True),
     "linear-probe": override(
         _OURS, optimizer="adamw", lr=3e-3, epochs=60, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
@@ -71,7 +72,8 @@ def named_recipe(name: str) -> Recipe:
 
 def resolve_recipe(spec: RunSpec, samples: int, repeats: int, backbone: bool, batch_norm: bool) -> Recipe:
     """The recipe with the user's overrides. `backbone` means large pretrained weights, which need a gentler one."""
-    recipe = named_recipe("fine-tune" if backbone and spec.recipe == "default" else spec.recipe)
+    default = "fine-tune" if backbone else "long" if spec.teacher else "default"
+    recipe = named_recipe(default if spec.recipe == "default" else spec.recipe)
     if recipe is RECIPES["fine-tune"] and not batch_norm:  # transformers and ConvNeXts forget at a CNN's rate
         recipe = override(recipe, lr=5e-5)
     if recipe.scale_epochs:
