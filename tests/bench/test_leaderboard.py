@@ -20,6 +20,9 @@ def board(run, tmp_path):
                 record, changes = copy.deepcopy(template), dict(settings)
                 record["data"]["fingerprint"] = changes.pop("fingerprint", "f" * 16)
                 record["bench"] = {"dataset": changes.pop("dataset", "cells"), "latency_ms": 1.0, "roc": [0, 0.9, 1]}
+                record["hardware"]["cpu"], record["timing"]["train_seconds"] = changes.pop("times", {}).get(
+                    seed, ("A", 1)
+                )
                 record["settings"] |= changes | {"seed": seed}
                 record["validation"]["macro_f1"], record["test"]["macro_f1"] = validation, test
                 records.append(json.dumps(record))
@@ -62,6 +65,13 @@ def test_different_runs_are_never_pooled(board):
     rows = board(*((change, 0.5, [at / 10] * 2) for at, change in enumerate(changes)))
     assert sorted(float(row["test"]) for row in rows) == [0, 0.1, 0.2, 0.3, 0.4, 0.5]
     assert {row["start"] for row in rows} == {"from scratch", "pretrained", "distilled from t"}
+
+
+def test_times_from_different_machines_are_not_mixed(board, tmp_path):
+    times = {0: ("B", 10), 1: ("B", 20)}
+    mixed, _ = board(({"times": times}, 0.5, [0.9] * 3), ({"model": "other"}, 0.5, [0.1]))
+    assert (mixed["seeds"], float(mixed["train_seconds"]), mixed["timed_on"][0]) == ("3", 15, "B")
+    assert ": rows 1; A " in (tmp_path / "out/LEADERBOARD.md").read_text()
 
 
 def test_users_text_stays_text(board, tmp_path):

@@ -18,12 +18,11 @@ FILES = "LEADERBOARD.md", "leaderboard.csv", "leaderboard.html"
 
 
 def _introduction(records: Sequence[Record]) -> list[str]:
-    machines = {f"{m['gpu'] or m['cpu']} (threads: {m['threads']})" for m in (run["hardware"] for run in records)}
     return [
         f"{len(records)} runs. Each row is the mean over seeds of the setting with the best mean validation score. "
         "SD is the spread over seeds, not the uncertainty that comes from a small test set. "
         "d_z and p are of a paired t-test, adjusted within each table.",
-        f"Training time and latency (batch 1) are medians taken during the runs, on {'; '.join(sorted(machines))}. "
+        "Training time and latency (batch 1) are medians over a row's runs on the machine that did most of them. "
         "This is research software, not a medical device.",
     ]
 

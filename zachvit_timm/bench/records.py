@@ -60,6 +60,14 @@ class Setting:
         settings = self.first["settings"]
         return ", ".join(f"{name} {settings[name]}" for name in _TUNED if settings[name] is not None)
 
+    def timed(self) -> tuple[str, list[Record]]:
+        """The machine that did most of the runs, and those runs: times from several machines are not mixed."""
+
+        def machine(run: Record) -> str:
+            return f"{run['hardware']['gpu'] or run['hardware']['cpu']} (threads: {run['hardware']['threads']})"
+
+        return max(_grouped(self.runs.values(), machine).items(), key=lambda group: len(group[1]))
+
     def scores(self, split: str, metric: str) -> dict[int, float]:
         return {seed: run[split][metric] for seed, run in sorted(self.runs.items()) if run[split][metric] is not None}
 

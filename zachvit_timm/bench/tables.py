@@ -49,6 +49,7 @@ def standings(contest: Contest) -> list[dict[str, Any]]:
         test, runs = setting.scores("test", metric), setting.runs.values()
         versus = None if entry is reference else paired(test, chosen[reference].scores("test", metric))
         curves = [run["bench"]["roc"] for run in runs if run["bench"]["roc"]]
+        machine, timed = setting.timed()
         rows.append(
             {
                 "dataset": contest.dataset,
@@ -64,8 +65,9 @@ def standings(contest: Contest) -> list[dict[str, Any]]:
                 "validation": setting.mean("validation", metric),
                 "seeds": len(test),
                 "parameters": setting.first["parameters"],
-                "train_seconds": _median(run["timing"]["train_seconds"] for run in runs),
-                "latency_ms": _median(run["bench"]["latency_ms"] for run in runs),
+                "train_seconds": _median(run["timing"]["train_seconds"] for run in timed),
+                "latency_ms": _median(run["bench"]["latency_ms"] for run in timed),
+                "timed_on": machine,
                 "reference": reference.name if versus else "",
                 "gain": versus and versus.gain,
                 "effect": versus and versus.effect,
@@ -82,14 +84,17 @@ def contest_table(contest: Contest, rows: list[dict[str, Any]], charts: list[dic
     header += ["training, s", "latency, ms", "gain", "d_z", "p (Holm)"]
     numbers = {"test": ".3f", "sd": ".3f", "validation": ".3f", "seeds": "d", "parameters": ",d"}
     numbers |= {"train_seconds": ",.0f", "latency_ms": ".1f", "gain": "+.3f", "effect": "+.2f", "p_holm": ".3f"}
-    cells = []
+    cells, places = [], collections.defaultdict(list)
     for place, row in enumerate(rows, 1):
         setting = row["setting"] + (f" (best of {row['settings_tried']})" if row["settings_tried"] > 1 else "")
         texts = [str(place), row["model"], row["start"], row["recipe"], setting]
         cells.append(texts + [shown(row[key], form) for key, form in numbers.items()])
+        places[row["timed_on"]].append(str(place))
     references = "; ".join(dict.fromkeys(row["reference"] for row in rows if row["reference"]))
-    note = f"Gains are paired by seed, against the row with the same recipe or else the first of: {references}."
-    return Table(contest.title, note if references else "", header, cells, contest.dataset, charts)
+    gains = f"Gains are paired by seed, against the row with the same recipe or else the first of: {references}. "
+    machines = (f"{name}: rows {', '.join(its)}" if len(places) > 1 else name for name, its in places.items())
+    note = f"{gains if references else ''}Timed on {'; '.join(machines)}."
+    return Table(contest.title, note, header, cells, contest.dataset, charts)
 
 
 def rank_tables(contests: Sequence[Contest]) -> Iterator[Table]:
