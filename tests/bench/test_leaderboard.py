@@ -20,9 +20,8 @@ def board(run, tmp_path):
                 record, changes = copy.deepcopy(template), dict(settings)
                 record["data"]["fingerprint"] = changes.pop("fingerprint", "f" * 16)
                 record["bench"] = {"dataset": changes.pop("dataset", "cells"), "latency_ms": 1.0, "roc": [0, 0.9, 1]}
-                record["hardware"]["cpu"], record["timing"]["train_seconds"] = changes.pop("times", {}).get(
-                    seed, ("A", 1)
-                )
+                cpu, record["timing"]["train_seconds"] = changes.pop("times", {}).get(seed, ("A", 1))
+                record["hardware"] |= {"cpu": cpu, "gpu": None}
                 record["settings"] |= changes | {"seed": seed}
                 record["validation"]["macro_f1"], record["test"]["macro_f1"] = validation, test
                 records.append(json.dumps(record))
