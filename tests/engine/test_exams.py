@@ -1,12 +1,17 @@
 import csv
 
+import numpy as np
 import pytest
+import torch
 
 from zachvit_timm.data import prepare
 from zachvit_timm.data.decoded_exams import DecodedExams
+from zachvit_timm.data.regimes import Regime
+from zachvit_timm.data.sources import open_source
 from zachvit_timm.engine import evaluate, load_model, predict, train
+from zachvit_timm.engine.fitting import Fitter
 from zachvit_timm.errors import InputError
-from zachvit_timm.specs import Layout
+from zachvit_timm.specs import Layout, Preprocess
 
 QUICK = {"epochs": 2, "image_size": 64}
 
@@ -37,6 +42,19 @@ def test_only_training_exams_are_augmented(cohort, tmp_path, monkeypatch, regime
     held_out = {row["patient"] for split in ("validation", "test") for row in predictions(tmp_path, split)}
     assert (len(seen), len(held_out), seen & held_out) == (12, 4, set())
     assert record["data"]["examples_per_epoch"] == 12 * each
+
+
+@pytest.mark.parametrize("kind", ["tiles", "strides"])
+def test_random_variants_neither_pile_up_nor_depend_on_earlier_ones(cohort, kind):
+    def draw(exams, seed):
+        return exams.augmented([0], [0], Regime("random"), np.random.default_rng(seed))
+
+    preprocess = Preprocess((3, 64, 64), layout=Layout(kind, size=64))
+    used, fresh = (Fitter(open_source(cohort), torch.device("cpu")).decoded(preprocess, np.arange(1)) for _ in range(2))
+    images = [draw(used, seed) for seed in range(50)]
+    assert torch.equal(images[-1], draw(fresh, 49)) and not torch.equal(images[-1], images[0])
+    composer = used._recent(0)
+    assert max(len(composer._strips), len(composer._shuffles)) <= len(composer.views)
 
 
 def test_prepared_exams_train_as_their_manifest_does(cohort, tmp_path):

@@ -31,9 +31,7 @@ class Job:
     spec: RunSpec
 
     def __str__(self) -> str:
-        plain = RunSpec(
-            self.spec.model,
-        )
+        plain = RunSpec(self.spec.model)
         changed = [
             f"{name}={value}"
             for name, value in vars(self.spec).items()

@@ -46,9 +46,9 @@ class DecodedExams(Decoded):
         """Each exam in the numbered variant of a regime. Regimes without seeds draw theirs from `rng`."""
         images = []
         for row, number in zip(map(int, rows), numbers, strict=True):
-            # Fixed seeds come round again, so their strips are worth keeping.
-            composer = self._recent(row) if regime.seeds else self._composer(row)
+            composer = self._recent(row)
             if regime.name == "random":
+                composer.forget_shuffles()  # these seeds never come round again
                 variant = random_variant(len(composer.views), rng)
             else:
                 variants = regime.variants(len(composer.views), self.source.ids[row])

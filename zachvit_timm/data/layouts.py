@@ -89,6 +89,11 @@ class Composer:
         rows = math.ceil(size / len(order))
         return _resize(np.concatenate([self._strip(view, seed, rows) for view in order]), size, size)
 
+    def forget_shuffles(self) -> None:
+        """Free what is kept for each seed. Tiles stay: there are only so many."""
+        self._shuffles.clear()
+        self._strips.clear()
+
     def _shuffled(self, view: int, seed: int) -> np.ndarray:
         """The numbers of a view's frames."""
         if (view, seed) not in self._shuffles:

@@ -50,8 +50,9 @@ def warp(images: Tensor, cell: tuple[int, int], share: float) -> Tensor:
 
 
 def mirror(images: Tensor) -> Tensor:
-    """For exams, whose tiles must stay on the patch grid."""
-    return torch.where(_uniform(images, 1, 1, 1) < 0, images.flip(3), images)
+    """For exams, whose tiles must stay on the patch grid and whose channels are all the same."""
+    grey = images[:, :1]
+    return torch.where(_uniform(images, 1, 1, 1) < 0, grey.flip(3), grey).expand_as(images)
 
 
 def jitter(images: Tensor) -> Tensor:
