@@ -9,7 +9,7 @@ import time
 import pytest
 from PIL import Image
 
-from zachvit_timm.bench import bench, read_suite
+from zachvit_timm.bench import bench, read_suite, sweep
 from zachvit_timm.data import decoded
 from zachvit_timm.errors import InputError
 
@@ -103,3 +103,17 @@ def test_two_processes_killed_and_restarted_equal_one(suite, tmp_path):
     assert before[0].stat().st_mtime_ns == written
     bench(suite, tmp_path / "one")
     assert len(results(tmp_path / "one")) == 9 and results(tmp_path / "two") == results(tmp_path / "one")
+
+
+def test_a_process_that_has_trained_can_start_helpers(run, suite, tmp_path, monkeypatch):
+    def after_the_helper(*arguments):
+        deadline = time.monotonic() + 300
+        while len(results(tmp_path / "out")) < 8:
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        return run_experiment(*arguments)
+
+    run_experiment = sweep.run_experiment
+    monkeypatch.setattr(sweep, "run_experiment", after_the_helper)
+    done = bench(suite, tmp_path / "out", processes=2)
+    assert (len(done.finished), done.failed) == (9, {})

@@ -7,6 +7,7 @@ import logging
 import multiprocessing
 import os
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -102,18 +103,25 @@ def _helper(jobs: Sequence[Job], out: Path, number: int, started: float, level: 
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
     _LOG.setLevel(level)
-    _LOG.addHandler(logging.StreamHandler())
-    with contextlib.suppress(KeyboardInterrupt), _worker(out, number, started) as worker:
+    if not _LOG.hasHandlers():  # a fork has its parent's
+        _LOG.addHandler(logging.StreamHandler())
+    with contextlib.suppress(KeyboardInterrupt), shown(False), _worker(out, number, started) as worker:
         list(worker.work(jobs, wait=False))
 
 
 def bench(
-    suite: str | Path, out: str | Path, data: Mapping[str, str] | None = None, processes: int | None = 1
+    suite: str | Path,
+    out: str | Path,
+    data: Mapping[str, str] | None = None,
+    processes: int | None = 1,
+    *,
+    fresh: bool = False,
 ) -> Sweep:
     """Do those runs of a suite that `out` lacks, and return when all have finished or failed.
 
     Any number of processes may make this call with the same `out`. `processes` starts that many from here;
     None means one per GPU, or per core up to 8, unless a launcher has already started several.
+    `fresh` promises that this process has computed nothing yet, so that they can be forks and skip the imports.
     """
     jobs, out, started = read_suite(suite, data), Path(out), time.time()
     if processes is None:
@@ -121,9 +129,11 @@ def bench(
     if not 1 <= processes <= 1024:
         raise InputError(f"processes must be from 1 to 1,024, not {processes}.")
     (out / WORK).mkdir(parents=True, exist_ok=True)
-    spawn, first = multiprocessing.get_context("spawn"), int(os.environ.get("LOCAL_RANK", 0))
+    fork = fresh and sys.platform == "linux" and not torch.cuda.device_count()
+    process = (multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")).Process
+    first = int(os.environ.get("LOCAL_RANK", 0))
     helpers = [
-        spawn.Process(target=_helper, args=(jobs, out, first + at, started, _LOG.getEffectiveLevel()), daemon=True)
+        process(target=_helper, args=(jobs, out, first + at, started, _LOG.getEffectiveLevel()), daemon=True)
         for at in range(1, min(processes, len(jobs)))
     ]
     try:

@@ -49,7 +49,7 @@ def run(
         if any(_named(text)[1] == text for text in data):
             raise InputError("--push-to publishes the names of data sets. Choose them, as in --data NAME=DATA.")
         check_access(f"{push_to}/name")
-    sweep = bench(suite, out, datasets, processes)
+    sweep = bench(suite, out, datasets, processes, fresh=True)
     if os.environ.get("RANK", "0") == "0":
         causes: dict[str, list[str]] = {}
         for job, cause in sweep.failed.items():
