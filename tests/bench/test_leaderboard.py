@@ -66,6 +66,13 @@ def test_different_runs_are_never_pooled(board):
     assert {row["start"] for row in rows} == {"from scratch", "pretrained", "distilled from t"}
 
 
+def test_the_note_names_the_row_that_gains_are_measured_from(board, tmp_path):
+    paper, probe = {"recipe": "paper-medmnist"}, {"recipe": "linear-probe", "model": "probe"}
+    rows = board((paper | {"model": "other"}, 0.5, [0.9]), (probe, 0.5, [0.8]), (paper, 0.5, [0.7]), ({}, 0.5, [0.5]))
+    assert [row["gain"] for row in rows] == ["0.2", "0.3", "", ""]
+    assert "or else zachvit (default, from scratch)." in (tmp_path / "out/LEADERBOARD.md").read_text()
+
+
 def test_times_from_different_machines_are_not_mixed(board, tmp_path):
     times = {0: ("B", 10), 1: ("B", 20)}
     mixed, _ = board(({"times": times}, 0.5, [0.9] * 3), ({"model": "other"}, 0.5, [0.1]))

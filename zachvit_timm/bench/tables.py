@@ -40,12 +40,17 @@ def selected(contest: Contest) -> dict[Entry, Setting]:
     return dict(sorted(chosen.items(), key=lambda item: -np.nan_to_num(item[1].mean("test", contest.metric))))
 
 
-def standings(contest: Contest) -> list[dict[str, Any]]:
-    """The numbers of a contest's rows. Each is compared with from-scratch `zachvit`, under its recipe if possible."""
-    chosen, metric, rows = selected(contest), contest.metric, []
+def _references(contest: Contest) -> list[Entry]:
+    """A row is compared with the one of these that has its recipe, or else with the first."""
     plain = [entry for entry in contest.entries if (entry.model, entry.start) == ("zachvit", "from scratch")]
+    return plain or contest.entries[:1]
+
+
+def standings(contest: Contest) -> list[dict[str, Any]]:
+    """The numbers of a contest's rows."""
+    chosen, metric, rows = selected(contest), contest.metric, []
     for entry, setting in chosen.items():
-        reference = max(plain or contest.entries[:1], key=lambda other: other.recipe == entry.recipe)
+        reference = max(_references(contest), key=lambda other: other.recipe == entry.recipe)
         test, runs = setting.scores("test", metric), setting.runs.values()
         versus = None if entry is reference else paired(test, chosen[reference].scores("test", metric))
         curves = [run["bench"]["roc"] for run in runs if run["bench"]["roc"]]
@@ -90,10 +95,11 @@ def contest_table(contest: Contest, rows: list[dict[str, Any]], charts: list[dic
         texts = [str(place), row["model"], row["start"], row["recipe"], setting]
         cells.append(texts + [shown(row[key], form) for key, form in numbers.items()])
         places[row["timed_on"]].append(str(place))
-    references = "; ".join(dict.fromkeys(row["reference"] for row in rows if row["reference"]))
-    gains = f"Gains are paired by seed, against the row with the same recipe or else the first of: {references}. "
+    first, *others = _references(contest)
+    same = "from-scratch zachvit under the row's recipe, or else " if others else ""
+    gains = f"Gains are paired by seed, against {same}{first.name}. " if any(row["reference"] for row in rows) else ""
     machines = (f"{name}: rows {', '.join(its)}" if len(places) > 1 else name for name, its in places.items())
-    note = f"{gains if references else ''}Timed on {'; '.join(machines)}."
+    note = f"{gains}Timed on {'; '.join(machines)}."
     return Table(contest.title, note, header, cells, contest.dataset, charts)
 
 
