@@ -73,6 +73,15 @@ def test_the_note_names_the_row_that_gains_are_measured_from(board, tmp_path):
     assert "or else zachvit (default, from scratch)." in (tmp_path / "out/LEADERBOARD.md").read_text()
 
 
+def test_a_data_set_with_few_entries_does_not_hide_the_ranks(board, tmp_path):
+    scores = {"a": 0.9, "b": 0.8, "c": 0.7}
+    cases = [({"dataset": data, "model": model}, 0.5, [test]) for data in "xy" for model, test in scores.items()]
+    cases.append(({"dataset": "z", "model": "a"}, 0.5, [0.5]))
+    board(*((case | {"fingerprint": case["dataset"] * 16}, *rest) for case, *rest in cases))
+    page = (tmp_path / "out/LEADERBOARD.md").read_text()
+    assert "test over x, y: p = 0.135" in page and "| c (default, from scratch) | 3.00 |" in page
+
+
 def test_times_from_different_machines_are_not_mixed(board, tmp_path):
     times = {0: ("B", 10), 1: ("B", 20)}
     mixed, _ = board(({"times": times}, 0.5, [0.9] * 3), ({"model": "other"}, 0.5, [0.1]))

@@ -104,16 +104,17 @@ def contest_table(contest: Contest, rows: list[dict[str, Any]], charts: list[dic
 
 
 def rank_tables(contests: Sequence[Contest]) -> Iterator[Table]:
-    """For each protocol, the entries that ran on all of its data sets."""
-    by_protocol = collections.defaultdict(list)
+    """For each protocol, the entries that ran on all of its data sets, less those that would leave too few."""
+    by_protocol = collections.defaultdict[str, dict[str, dict[str, float]]](dict)
     for contest in contests:
         means = {entry.name: setting.mean("test", contest.metric) for entry, setting in selected(contest).items()}
-        by_protocol[contest.protocol].append({name: value for name, value in means.items() if value == value})
+        by_protocol[contest.protocol][contest.dataset] = {name: mean for name, mean in means.items() if mean == mean}
     for protocol, sets in sorted(by_protocol.items()):
-        names = sorted(set.intersection(*map(set, sets)))
-        if len(sets) < 2 or len(names) < 3:
+        while len(names := sorted(set.intersection(*map(set, sets.values())))) < 3 and len(sets) > 1:
+            del sets[min(sets, key=lambda dataset: len(sets[dataset]))]
+        if len(sets) < 2:
             continue
-        scores = np.array([[values[name] for name in names] for values in sets])
+        scores = np.array([[values[name] for name in names] for values in sets.values()])
         ranks, p, pairs = friedman(scores)
         top, *others = np.argsort(ranks, kind="stable")
         rows = [[names[top], f"{ranks[top]:.2f}", "", ""]]
@@ -121,5 +122,5 @@ def rank_tables(contests: Sequence[Contest]) -> Iterator[Table]:
             sign = sign_test((scores[:, top] - scores[:, at]).tolist())
             rows.append([names[at], f"{ranks[at]:.2f}", f"{pairs[top, at]:.3f}", f"{sign:.3f}"])
         header = ["entry", "mean rank", "Nemenyi p against the first", "sign test p against the first"]
-        note = f"Friedman's test over {len(sets)} data sets: p = {p:.3f}. With few data sets these tests are weak."
+        note = f"Friedman's test over {', '.join(sets)}: p = {p:.3f}. With few data sets these tests are weak."
         yield Table(f"Ranks across data sets, {protocol}", note, header, rows)
