@@ -7,7 +7,7 @@ from pathlib import Path
 from measuring import command, save
 
 SUITE = """
-seeds = [1, 2, 3, 4]
+seeds = [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
 data = { images = "" }
 runs = [{ recipe = "paper-medmnist", shots = 50 }]
 """
