@@ -49,8 +49,9 @@ def _references(contest: Contest) -> list[Entry]:
 def standings(contest: Contest) -> list[dict[str, Any]]:
     """The numbers of a contest's rows."""
     chosen, metric, rows = selected(contest), contest.metric, []
+    references = _references(contest)
     for entry, setting in chosen.items():
-        reference = max(_references(contest), key=lambda other: other.recipe == entry.recipe)
+        reference = max(references, key=lambda other: other.recipe == entry.recipe)
         test, runs = setting.scores("test", metric), setting.runs.values()
         versus = None if entry is reference else paired(test, chosen[reference].scores("test", metric))
         curves = [run["bench"]["roc"] for run in runs if run["bench"]["roc"]]
