@@ -13,8 +13,8 @@ from measuring import command, save, seconds
 from PIL import Image
 
 from zachvit_timm.bench.efficiency import inference_step, training_step
-from zachvit_timm.data.images import open_image
-from zachvit_timm.data.sources import open_source
+from zachvit_timm.data.media.images import open_image
+from zachvit_timm.data.opening import open_source
 from zachvit_timm.engine import predict
 
 

@@ -14,8 +14,8 @@ from measuring import command, save, seconds
 from PIL import Image
 
 from zachvit_timm.data import SSDA, load_exams, prepare
-from zachvit_timm.data.manifest import read_manifest
-from zachvit_timm.data.simulate import simulate_clip, write_video
+from zachvit_timm.data.lung.manifest import read_manifest
+from zachvit_timm.data.lung.simulate import simulate_clip, write_video
 
 
 def frames(count, size, seed):

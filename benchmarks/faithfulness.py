@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from measuring import save
 
-from zachvit_timm.data.decoded import decoder
-from zachvit_timm.data.sources import open_source
+from zachvit_timm.data.opening import open_source
+from zachvit_timm.data.pixels import decoder
 from zachvit_timm.engine import load_model
-from zachvit_timm.engine.inference import logits
-from zachvit_timm.engine.relevance import log_odds, relevance
+from zachvit_timm.inference.forward import logits
+from zachvit_timm.inference.relevance import log_odds, relevance
 
 SHARES = (0, 0.05, 0.1, 0.2, 0.4)
 

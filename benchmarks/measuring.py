@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from zachvit_timm.engine.record import hardware, versions
+from zachvit_timm.artifacts.record import hardware, versions
 
 # Linux starts a child's peak memory at its parent's, so a small process stands between.
 _SMALL_PARENT = """

@@ -11,8 +11,8 @@ from pathlib import Path
 import timm
 import torch
 
+from zachvit_timm.artifacts.model_folder import save_model
 from zachvit_timm.engine import load_model, train
-from zachvit_timm.engine.checkpoint import save_model
 from zachvit_timm.hub.card import DataCredit, model_card
 from zachvit_timm.models.geometry import GEOMETRIES
 from zachvit_timm.specs import override

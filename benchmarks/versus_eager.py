@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from measuring import save, seconds
 
-from zachvit_timm.data.decoded import decoder
-from zachvit_timm.data.sources import open_source
+from zachvit_timm.data.opening import open_source
+from zachvit_timm.data.pixels import decoder
 from zachvit_timm.data.splits import make_split
 from zachvit_timm.engine import train
-from zachvit_timm.engine.inference import default_device
+from zachvit_timm.inference.forward import default_device
 from zachvit_timm.specs import Preprocess
 
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from zachvit_timm.bench import bench, read_suite, sweep
-from zachvit_timm.data import decoded
+from zachvit_timm.data import pixels as decoded
 from zachvit_timm.errors import InputError
 
 SUITE = """seeds = [1, 2, 3]

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from helpers import COLOURS, write_folders
 
-from zachvit_timm.data import medmnist, store
-from zachvit_timm.data.decoded import decoder
+from zachvit_timm.data import store
 from zachvit_timm.data.names import choose_positive
-from zachvit_timm.data.sources import open_source
+from zachvit_timm.data.opening import open_source
+from zachvit_timm.data.pixels import decoder
+from zachvit_timm.data.readers import medmnist
 from zachvit_timm.errors import InputError
 from zachvit_timm.specs import Preprocess
 

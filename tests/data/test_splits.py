@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zachvit_timm.data.source import Source
+from zachvit_timm.data.samples import Source
 from zachvit_timm.data.splits import make_folds, make_split
 from zachvit_timm.errors import InputError
 

@@ -10,13 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..engine.building import size_arguments
-from ..engine.checkpoint import create_model, locate, stored_preprocess
-from ..engine.inference import default_device
-from ..engine.record import hardware
+from ..artifacts.model_folder import create_model, locate, stored_preprocess
+from ..artifacts.record import hardware
 from ..errors import InputError, blame
+from ..inference.forward import default_device
 from ..progress import track
 from ..specs import RunSpec
+from ..training.plan import size_arguments
 
 
 def training_step(model: Any, images: Tensor) -> Callable[[], None]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..engine.record import FORMAT_VERSION, RECORD
+from ..artifacts.record import FORMAT_VERSION, RECORD
 from ..errors import InputError, blame
 from ..storage import WORK, check_format, digest, read_json
 

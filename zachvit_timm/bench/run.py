@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..engine.experiment import Experiment
-from ..engine.fitting import Fitter
-from ..engine.metrics import pooled, roc_curves
-from ..engine.record import RECORD
-from ..engine.training import save_run
+from ..artifacts.record import RECORD
+from ..scoring.metrics import pooled, roc_curves
 from ..storage import WORK, output_folder
+from ..training.experiment import Experiment
+from ..training.fitting import Fitter
+from ..training.run import save_run
 from .efficiency import inference_step, time_calls
 
 ROC_POINTS = 41

@@ -11,13 +11,13 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from ..artifacts.model_folder import is_on_hub, locate
+from ..data.lung.regimes import Regime
 from ..data.names import listed
-from ..data.regimes import Regime
-from ..engine.building import check_curvature
-from ..engine.checkpoint import is_on_hub, locate
-from ..engine.recipes import named_recipe
 from ..errors import InputError, blame
 from ..specs import RunSpec, override
+from ..training.plan import check_curvature
+from ..training.recipes import named_recipe
 
 MAX_RUNS = 100_000
 _SETTINGS = [field.name for field in dataclasses.fields(RunSpec) if field.name != "seed"]

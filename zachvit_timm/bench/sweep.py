@@ -17,13 +17,13 @@ from pathlib import Path
 import filelock
 import torch
 
-from ..data.sources import open_source
-from ..engine.experiment import Experiment
-from ..engine.fitting import Fitter
-from ..engine.record import RECORD
+from ..artifacts.record import RECORD
+from ..data.opening import open_source
 from ..errors import InputError
 from ..progress import shown
 from ..storage import WORK, digest, write_json
+from ..training.experiment import Experiment
+from ..training.fitting import Fitter
 from .run import run_experiment
 from .suite import Job, read_suite
 

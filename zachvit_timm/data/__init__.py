@@ -2,4 +2,6 @@
 
 from ..lazy import lazy_names
 
-__getattr__ = lazy_names(__name__, SSDA="ssda", load_exams="exams", prepare="prepared", read_clip="clips")
+__getattr__ = lazy_names(
+    __name__, SSDA="lung.ssda", load_exams="lung.exams", prepare="lung.prepared", read_clip="media.clips"
+)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
-from .source import Source
+from .samples import Source
 
 HELD_OUT = 0.15  # the share of validation, and of test, where the data does not give them
 

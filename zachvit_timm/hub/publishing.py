@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..artifacts.model_folder import CONFIG, WEIGHTS, load_model
+from ..artifacts.record import FORMAT_VERSION, RECORD
 from ..bench.board import FILES, write_leaderboard
 from ..bench.records import contests, read_records, run_key
 from ..bench.tables import selected
-from ..engine.checkpoint import CONFIG, WEIGHTS, load_model
-from ..engine.record import FORMAT_VERSION, RECORD
 from ..errors import InputError, blame
 from ..specs import override
 from ..storage import check_format, read_json

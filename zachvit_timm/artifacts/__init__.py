@@ -1,0 +1,1 @@
+"""What users store: model folders, run records and provenance, each with a format version."""

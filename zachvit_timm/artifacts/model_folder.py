@@ -1,0 +1,171 @@
+"""The model folder: writing it, and finding and loading whatever a user gives as MODEL."""
+
+import dataclasses
+import difflib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import timm
+import torch
+from timm.models._hub import save_config_for_hf
+from torch import nn
+
+from .. import models  # noqa: F401 (registers them)
+from ..data.names import choose_positive, listed
+from ..data.opening import is_hub_id
+from ..errors import InputError, blame
+from ..specs import Layout, Preprocess
+from ..storage import check_format, read_json, write_json
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS = "config.json", "model.safetensors"
+_DESCRIBES_OLD_WEIGHTS = ("tag", "label_names", "label_descriptions", "description", "notes", "origin_url")
+
+
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """A model with what it takes to use it."""
+
+    model: Any
+    classes: tuple[str, ...]
+    preprocess: Preprocess
+    positive_class: str | None = None
+    threshold: float | None = None  # on the positive class's probability; otherwise the likeliest class wins
+    folder: Path | None = None
+
+    def __str__(self) -> str:
+        """Its name in messages."""
+        return str(self.folder or self.model.pretrained_cfg["architecture"])
+
+    @property
+    def positive(self) -> int | None:
+        return None if self.positive_class is None else self.classes.index(self.positive_class)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """The class to call for each row."""
+        return (probabilities + self.head_start()).argmax(1)
+
+    def head_start(self) -> np.ndarray:
+        """What to add to the probabilities so that the largest is the class to call."""
+        lead = np.zeros(len(self.classes))
+        if self.threshold is not None:
+            lead[self.positive] = 1 - 2 * self.threshold
+        return lead
+
+
+def classifiers(model: Any) -> list[nn.Module]:
+    found = model.get_classifier()
+    return list(found) if isinstance(found, tuple | list) else [found]
+
+
+def cpu_weights(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()}
+
+
+def save_model(trained: Trained, folder: Path) -> None:
+    """Write the files that timm's `local-dir:` and transformers' `from_pretrained` read."""
+    preprocess = trained.preprocess
+    save_config_for_hf(trained.model, folder / CONFIG, {"label_names": list(trained.classes)})
+    config = read_json(folder / CONFIG)
+    config.get("model_args", {}).pop("num_classes", None)  # transformers passes it too, and would fail
+    for name in (*_DESCRIBES_OLD_WEIGHTS, "test_input_size", "test_crop_pct"):
+        config["pretrained_cfg"].pop(name, None)
+    config["pretrained_cfg"] |= preprocess.data_config()
+    layout = preprocess.layout and dataclasses.asdict(preprocess.layout)
+    config["zachvit"] = {
+        "format_version": FORMAT_VERSION,
+        "positive_class": trained.positive_class,
+        "threshold": trained.threshold,
+        "layout": layout,
+    }
+    write_json(folder / CONFIG, config)
+    (folder / WEIGHTS).write_bytes(safetensors.torch.save(cpu_weights(trained.model.state_dict()), {"format": "pt"}))
+
+
+def is_on_hub(name: str) -> bool:
+    return name.startswith(("hf-hub:", "hf_hub:")) or is_hub_id(name)
+
+
+def locate(name: str | os.PathLike[str]) -> Path | str:
+    """A model folder, fetched first if `name` is a Hub id, or else a name in timm's registry."""
+    name = str(name).removeprefix("local-dir:")
+    path = Path(name).expanduser()
+    registered = "/" not in name and timm.is_model(name)
+    if path.is_dir() and ((path / CONFIG).exists() or not registered):
+        if missing := [file for file in (CONFIG, WEIGHTS) if not (path / file).is_file()]:
+            raise InputError(f"{name}: is not a finished model folder: it has no {' or '.join(missing)}.")
+        return path
+    if registered:
+        return name
+    if is_on_hub(name):
+        from huggingface_hub import hf_hub_download
+
+        repo, _, revision = name.rpartition(":")[2].partition("@")
+        with blame(name, "is not a folder, and cannot be fetched from the Hub"):
+            folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
+            hf_hub_download(repo, WEIGHTS, revision=folder.name)
+        return folder
+    close = difflib.get_close_matches(name, timm.list_models(), 3)
+    hint = f" Did you mean {listed(close)}?" if close else ""
+    raise InputError(f"{name}: is not a model folder, a timm model or a Hub id.{hint}")
+
+
+def create_model(where: Path | str, pretrained: bool, **arguments: Any) -> Any:
+    with blame(where, "cannot be loaded" if pretrained else "cannot be built"):
+        name = f"local-dir:{where}" if isinstance(where, Path) else where
+        return timm.create_model(name, pretrained=pretrained, **arguments)
+
+
+def stored_settings(where: Path | str) -> dict[str, Any]:
+    """Our part of a folder's config.json; other models have none."""
+    stored = read_json(where / CONFIG).get("zachvit") if isinstance(where, Path) else None
+    return check_format(stored, FORMAT_VERSION, Path(where) / CONFIG) if stored else {}
+
+
+def stored_layout(where: Path | str) -> Layout | None:
+    layout = stored_settings(where).get("layout")
+    return Layout(**layout) if layout else None
+
+
+def stored_preprocess(model: Any) -> Preprocess:
+    config = timm.data.resolve_model_data_config(model)
+    config |= {name: tuple(config[name]) for name in ("input_size", "mean", "std")}
+    return Preprocess(**config)
+
+
+def load_model(name: str | os.PathLike[str] | Trained) -> Trained:
+    """A trained model in evaluation mode, from a folder, a registered name with weights, or a Hub id."""
+    if isinstance(name, Trained):
+        return name
+    where = locate(name)
+    stored = stored_settings(where)
+    if isinstance(where, str):
+        with blame(name, "cannot be loaded"):
+            config = timm.get_pretrained_cfg(where)
+        if not (config and config.has_weights) or (where.startswith("zachbase_") and not config.label_names):
+            raise InputError(f"{name}: has no trained classifier. Train it first: zachvit train DATA --model {name}")
+    model = create_model(where, pretrained=True).eval()
+    classes = _class_names(model, name)
+    preprocess = dataclasses.replace(stored_preprocess(model), layout=stored_layout(where))
+    positive = stored.get("positive_class") or choose_positive(classes)
+    return Trained(
+        model, classes, preprocess, positive, stored.get("threshold"), where if isinstance(where, Path) else None
+    )
+
+
+def _class_names(model: Any, name: object) -> tuple[str, ...]:
+    names = model.pretrained_cfg.get("label_names")
+    if isinstance(names, dict):
+        names = [names[key] for key in sorted(names, key=int)]
+    if not names and (subset := timm.data.infer_imagenet_subset(model)):
+        names = timm.data.ImageNetInfo(subset).label_descriptions()
+    if not model.num_classes:
+        raise InputError(f"{name}: has no classifier. Train one first: zachvit train DATA --model {name} --pretrained")
+    if model.num_classes == 1:  # one logit, named after the positive class
+        positive = names[-1] if names else "positive"
+        return f"not {positive}", positive
+    return tuple(map(str, names or range(model.num_classes)))

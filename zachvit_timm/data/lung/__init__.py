@@ -1,0 +1,1 @@
+"""Lung-ultrasound exams: manifests, regions, layouts and ShuffleStrides augmentation."""

@@ -1,0 +1,1 @@
+"""A file to its frames, for stills and clips alike."""

@@ -1,0 +1,69 @@
+"""`explain`: where the evidence for a class is, in an image or an exam."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ..artifacts.model_folder import Trained
+from ..data.names import match_classes
+from ..errors import InputError
+from ..models.heads import Prototypes
+from ..storage import check_output_file, replacing
+from .evidence_picture import save_evidence
+from .forward import logits, probabilities
+from .prediction import read_inputs
+from .relevance import cell_size, relevance
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    label: str  # the class that is explained
+    probabilities: dict[str, float]
+    relevance: np.ndarray  # [rows, columns]: the log-odds of the class that each patch adds
+    distances: dict[str, float] | None  # to each class's prototype, for a curved head
+    parts: list[dict[str, Any]]  # of an exam: view, position in its clip (0 to 1), box in the image, relevance
+
+
+def explain(
+    model: str | os.PathLike[str] | Trained,
+    inputs: Any,
+    out: str | os.PathLike[str] | None = None,
+    label: str | None = None,
+    overwrite: bool = False,
+) -> Explanation:
+    """Explain one image or exam, for `label` or else the predicted class, and draw it in the PNG file `out`."""
+    if out is not None:
+        check_output_file(Path(out), ".png", overwrite)
+    trained, count, samples = read_inputs(model, inputs)
+    if count != 1:
+        raise InputError(f"explain takes one image or one exam, and was given {count}.")
+    sample = next(samples)
+    pixels = torch.tensor(sample.pixels)
+    scores = logits(trained, pixels[None])
+    chances = probabilities(scores)
+    target = int(trained.decide(chances)[0] if label is None else match_classes([label], trained.classes, "label")[0])
+    evidence, cell = relevance(trained, pixels, target).numpy(), cell_size(trained)
+    per_pixel = np.kron(evidence, np.full((cell, cell), 1 / cell**2))[: pixels.shape[1], : pixels.shape[2]]
+    parts = [
+        {
+            "view": view,
+            "position": position,
+            "box": box,
+            "relevance": float(per_pixel[box[1] : box[3], box[0] : box[2]].sum()),
+        }
+        for view, position, box in sample.places
+    ]
+    head, distances = trained.model.get_classifier(), None
+    if isinstance(head, Prototypes) and head.out_features > 1:
+        distances = dict(zip(trained.classes, (-scores[0] / F.softplus(head.raw_scale).item()).tolist(), strict=True))
+    named = dict(zip(trained.classes, chances[0].tolist(), strict=True))
+    explanation = Explanation(trained.classes[target], named, evidence, distances, parts)
+    if out is not None:
+        with replacing(Path(out)) as scratch:
+            save_evidence(scratch, sample.pixels, per_pixel, explanation)
+    return explanation

@@ -1,0 +1,70 @@
+"""Pixels to logits and probabilities."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..artifacts.model_folder import Trained
+from ..data.pixels import Decoded
+from ..progress import track
+from ..scoring.metrics import Predictions
+from ..specs import Preprocess
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def batch_size(device: torch.device) -> int:
+    """For inference. On a CPU, larger batches fall out of the cache."""
+    return 16 if device.type == "cpu" else 128
+
+
+@functools.cache
+def _gain_and_offset(preprocess: Preprocess, device: torch.device) -> tuple[Tensor, Tensor]:
+    mean, std = (torch.tensor(values, device=device)[:, None, None] for values in (preprocess.mean, preprocess.std))
+    return 1 / (255 * std), -mean / std
+
+
+def normalise(pixels: Tensor, preprocess: Preprocess) -> Tensor:
+    """Pixels from 0 to 255 as the model takes them. Float input is changed in place."""
+    gain, offset = _gain_and_offset(preprocess, pixels.device)
+    scaled = pixels.float().mul_(gain)
+    return scaled.add_(offset) if any(preprocess.mean) else scaled
+
+
+@torch.no_grad()
+def logits(trained: Trained, pixels: Tensor) -> Tensor:
+    """[images, classes] on the CPU, in float32 whatever the training precision was."""
+    device = next(trained.model.parameters()).device
+    return with_both_classes(trained.model(normalise(pixels.to(device), trained.preprocess)).float().cpu())
+
+
+def with_both_classes(out: Tensor) -> Tensor:
+    """One logit z stands for the two logits (0, z)."""
+    return torch.cat([torch.zeros_like(out), out], 1) if out.shape[1] == 1 else out
+
+
+def probabilities(logits: Tensor) -> np.ndarray:
+    return logits.double().softmax(1).numpy()
+
+
+def row_logits(trained: Trained, decoded: Decoded, rows: np.ndarray) -> Tensor:
+    size = batch_size(next(trained.model.eval().parameters()).device)
+    starts = track(range(0, len(rows), size), "Scoring", unit="batch", leave=False)
+    return torch.cat([logits(trained, decoded.take(rows[start : start + size])) for start in starts])
+
+
+def predict_rows(
+    trained: Trained, decoded: Decoded, rows: np.ndarray, classes: Sequence[int] | np.ndarray | None = None
+) -> Predictions:
+    """`classes` gives the model's index for each of the source's classes, if they differ."""
+    source = decoded.source
+    labels = source.labels[rows] if classes is None else np.asarray(classes)[source.labels[rows]]
+    patients = None if source.patients is None else source.patients[rows]
+    chances = probabilities(row_logits(trained, decoded, rows))
+    lead = np.broadcast_to(trained.head_start(), chances.shape)
+    return Predictions([source.ids[row] for row in rows], labels, chances, patients, lead)

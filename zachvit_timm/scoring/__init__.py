@@ -1,0 +1,1 @@
+"""Scores, intervals and figures from saved predictions. Nothing here needs a model."""

@@ -1,0 +1,1 @@
+"""Training. `run` has the steps of `train`, in order."""
