@@ -13,7 +13,7 @@ from measuring import command, save, seconds
 from PIL import Image
 
 from zachvit_timm.bench.efficiency import inference_step, training_step
-from zachvit_timm.data.media.images import open_image
+from zachvit_timm.data.media.images import read_still
 from zachvit_timm.data.opening import open_source
 from zachvit_timm.engine import predict
 
@@ -35,7 +35,7 @@ def prediction(data, run, folder, count, size):
     folder.mkdir()
     source = open_source(data)
     for at, item in enumerate(source.read(np.arange(count))):
-        open_image(item, at).resize((size, size)).save(folder / f"{at}.jpg", quality=90)
+        read_still(item, at).image().resize((size, size)).save(folder / f"{at}.jpg", quality=90)
     files = sorted(folder.iterdir())
 
     def decode(share):

@@ -68,10 +68,8 @@ def test_mistakes_are_found_before_any_training(suite, old, new, message):
 
 def test_only_what_is_missing_or_changed_is_run_and_each_image_is_decoded_once(suite, tmp_path, monkeypatch):
     suite.write_text(SUITE.replace("[1, 2, 3]", "[1, 2]").partition('[[runs]]\nmodel = "h')[0])
-    fit_image, names = decoded.fit_image, []
-    monkeypatch.setattr(
-        decoded, "fit_image", lambda item, name, size: names.append(name) or fit_image(item, name, size)
-    )
+    read_still, names = decoded.read_still, []
+    monkeypatch.setattr(decoded, "read_still", lambda item, name: names.append(name) or read_still(item, name))
     first = bench(suite, tmp_path / "out").finished
     assert len(names) == len(set(names)) > 40
     names.clear()

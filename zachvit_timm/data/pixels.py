@@ -11,7 +11,7 @@ import torch
 from ..progress import track
 from ..specs import Preprocess
 from ..storage import digest
-from .media.images import fit_image
+from .media.images import fit_image, read_still
 from .parallel import in_threads
 from .samples import Source
 from .store import SharedStore, Store
@@ -21,7 +21,9 @@ def fit_images(named: Iterable[tuple[Any, object]], preprocess: Preprocess) -> I
     """`fit_image` over (item, name) pairs on all cores, a few to a task to keep hand-overs rare."""
     remaining = iter(named)
     chunks = iter(lambda: list(itertools.islice(remaining, 8)), [])
-    for fitted in in_threads(lambda chunk: [fit_image(item, name, preprocess) for item, name in chunk], chunks):
+    for fitted in in_threads(
+        lambda chunk: [fit_image(read_still(*pair).image(), preprocess) for pair in chunk], chunks
+    ):
         yield from fitted
 
 

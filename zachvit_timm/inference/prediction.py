@@ -55,7 +55,7 @@ def _images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Sa
 
 def _exams_in(inputs: list[Any]) -> list[Exam]:
     """Manifests, or the clips of one exam. A lone folder that holds clips rather than frames is that exam."""
-    from ..data.media.clips import is_one_frame
+    from ..data.media.clips import is_clip
 
     if not all(isinstance(path, Path) for path in inputs):
         raise InputError("this model reads exams: give it a manifest, or the paths of one exam's clips.")
@@ -65,7 +65,7 @@ def _exams_in(inputs: list[Any]) -> list[Exam]:
             raise InputError(f"{manifests[0]}: give manifests or one exam's clips, not both.")
         return [exam for path in manifests for exam in read_manifest(path, labelled=False)]
     clips = inputs
-    if len(inputs) == 1 and inputs[0].is_dir() and (inside := entries(inputs[0])) and not is_one_frame(inside[0]):
+    if len(inputs) == 1 and inputs[0].is_dir() and (inside := entries(inputs[0])) and is_clip(inside[0]):
         clips = inside
     if len(clips) > MAX_VIEWS:
         raise InputError(f"{len(clips)} clips were given as one exam; the limit is {MAX_VIEWS}. Use a manifest.")

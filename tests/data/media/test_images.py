@@ -5,7 +5,7 @@ import torch
 from helpers import picture
 from PIL import Image
 
-from zachvit_timm.data.media.images import fit_image
+from zachvit_timm.data.media.images import fit_image, read_still
 from zachvit_timm.errors import InputError
 from zachvit_timm.specs import Preprocess
 
@@ -16,7 +16,7 @@ GREY = np.asarray(IMAGE.convert("L"))
 
 def read(image, path, **options):
     image.save(path, **options)
-    return fit_image(path, path, SMALL).astype(int)
+    return fit_image(read_still(path, path).image(), SMALL).astype(int)
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def read(image, path, **options):
 def test_equals_timms_transform(preprocess, mode):
     image = IMAGE.convert(mode)
     expected = timm.data.create_transform(**preprocess.data_config())(image.convert("RGB"))
-    assert torch.equal(torch.from_numpy(fit_image(image, "x", preprocess)) / 255, expected)
+    assert torch.equal(torch.from_numpy(fit_image(read_still(image, "x").image(), preprocess)) / 255, expected)
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,21 @@
 """A clip, in any of its forms, as 8-bit grey frames."""
 
+import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from ...errors import InputError, blame
 from ..files import entries
-from .dicom import Picker, dicom_frames
-from .images import open_image
+from .formats import open_frames
+from .frames import Frames, Still
+from .scale import Scale, fit_scale
 
 MAX_FRAMES = 100_000
 MAX_BYTES = 8 << 30  # of the frames that one call returns
-_STILLS = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm"}
+_SCALE_FRAMES = 16  # a deep clip's scale is fitted to this many, whichever frames are asked for
 
 
 def spaced(count: int, most: int) -> list[int]:
@@ -24,22 +24,21 @@ def spaced(count: int, most: int) -> list[int]:
 
 
 def read_clip(path: str | os.PathLike[str], max_frames: int | None = None) -> np.ndarray:
-    """uint8 [frames, height, width] from DICOM, video, GIF, one image, or a folder of numbered frames.
+    """uint8 [frames, height, width] from DICOM, video, GIF, TIFF, one image, or a folder of numbered frames.
 
     With `max_frames`, a longer clip gives that many evenly spaced frames, and only those are held in memory.
     """
-    path, planned = Path(path), 0
-
-    def pick(count: int) -> list[int]:
-        nonlocal planned
+    with _opened(Path(path)) as frames:
+        count = frames.count()
         if count > MAX_FRAMES:
             raise InputError(f"{path}: has {count:,} frames; the limit is {MAX_FRAMES:,}.")
         planned = min(count, max_frames or count)
-        return spaced(count, planned)
-
-    with blame(path, "cannot be read as a clip"):
-        clip, filled = np.empty(0, np.uint8), 0
-        for frame in _frames(path, pick):
+        clip, filled, scale = np.empty(0, np.uint8), 0, None
+        for still in frames.read(spaced(count, planned)):
+            if scale is None and count > 1 and still.range:
+                sample = frames.read(spaced(count, min(count, _SCALE_FRAMES)))
+                scale = fit_scale(filter(None, (each.range for each in sample)))
+            frame = _grey(still, scale)
             if not filled:
                 if planned * frame.size > MAX_BYTES:
                     raise InputError(f"{path}: its frames take more than {MAX_BYTES >> 30} GB. Pass max_frames.")
@@ -53,46 +52,59 @@ def read_clip(path: str | os.PathLike[str], max_frames: int | None = None) -> np
         return clip[:filled]
 
 
-def _frames(path: Path, pick: Picker) -> Iterator[np.ndarray]:
-    if path.is_dir():
-        files = entries(path)
-        return (_only_frame(files[at]) for at in pick(len(files)))
-    with path.open("rb") as file:
-        start = file.read(132)
-    if start[128:] == b"DICM" or start[:2] == b"\x08\x00" or path.suffix.lower() in (".dcm", ".dicom"):
-        return dicom_frames(path, pick)
-    if path.suffix.lower() in _STILLS:
-        return (np.asarray(open_image(path, path).convert("L")) for _ in pick(1))
-    return _video_frames(path, pick)
+def first_frame(path: str | os.PathLike[str]) -> Still:
+    """In 8-bit grey, with the DICOM patient. The rest of the clip is neither decoded nor checked."""
+    with _opened(Path(path)) as frames:
+        for still in frames.read([0]):
+            return Still(_grey(still), still.patient)
+        raise ValueError("it has no frames")
 
 
-def is_one_frame(path: Path) -> bool:
-    return not path.is_dir() and len(read_clip(path, 2)) == 1
+def is_clip(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a video, a file of several frames or a folder. Nothing is decoded.
+
+    A file whose header cannot be read is not a clip; reading it as an image then gives the cause.
+    """
+    path = Path(path)
+    with contextlib.suppress(InputError), blame(path, "cannot be opened"):
+        if path.is_dir():
+            return True
+        with path.open("rb") as file:
+            return open_frames(file, path).is_clip()
+    return False
 
 
-def _only_frame(path: Path) -> np.ndarray:
-    if path.is_dir() or len(frames := read_clip(path, 2)) > 1:
-        raise InputError(f"{path}: is not a single frame, so {path.parent} is not one clip. Name each clip instead.")
-    return frames[0]
+def _grey(still: Still, scale: Scale | None = None) -> np.ndarray:
+    if still.pixels.ndim == 2 and still.pixels.dtype == np.uint8:
+        return still.pixels
+    return np.asarray(still.image(scale).convert("L"))
 
 
-def _video_frames(path: Path, pick: Picker) -> Iterator[np.ndarray]:
-    def opened() -> av.container.InputContainer:
-        # A playlist must not make FFmpeg fetch anything.
-        return av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Frames]:
+    with blame(path, "cannot be read as a clip"):
+        if path.is_dir():
+            yield _FolderFrames(path)
+        else:
+            with path.open("rb") as file:
+                yield open_frames(file, path, as_clip=True)
 
-    with opened() as container:  # headers often give a wrong count; counting packets costs no decoding
-        if not container.streams.video:
-            raise ValueError("it has no video stream")
-        count = 0
-        for packet in container.demux(video=0):
-            if packet.is_corrupt:
-                raise ValueError("it is truncated or damaged")
-            count += packet.size > 0 and not packet.is_discard
-    wanted, to_grey = set(pick(count)), VideoReformatter()
-    with opened() as container:
-        container.streams.video[0].codec_context.thread_count = 1  # clips are decoded side by side
-        for at, frame in enumerate(container.decode(video=0)):
-            if at in wanted:
-                grey = to_grey.reformat(frame, format="gray", dst_color_range="JPEG").to_ndarray()
-                yield np.rot90(grey, round(frame.rotation / 90))
+
+class _FolderFrames(Frames):
+    def __init__(self, folder: Path) -> None:
+        self.files = entries(folder)
+        if not self.files:
+            raise ValueError("it has no frames")
+
+    def count(self) -> int:
+        return len(self.files)
+
+    def read(self, positions: Sequence[int]) -> Iterator[Still]:
+        for path in (self.files[at] for at in positions):
+            with _opened(path) as frames:
+                if path.is_dir() or frames.count() != 1:
+                    raise InputError(
+                        f"{path}: is not a single frame, so {path.parent} is not one clip. Name each clip instead."
+                    )
+                (still,) = frames.read([0])
+            yield still

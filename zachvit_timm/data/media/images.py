@@ -6,56 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ...errors import InputError, blame
 from ...specs import Preprocess
+from .formats import open_frames
+from .frames import Still, checked_still
+from .pictures import pillow_still
 
-MAX_PIXELS = 80_000_000
-
-
-def to_8_bit(pixels: np.ndarray) -> np.ndarray:
-    """Scale deeper pixels by the range of their format (1, 8, 12 or 16 bits), so that images stay comparable.
-
-    Only values outside all of those ranges are stretched from their lowest to their highest.
-    """
-    if pixels.dtype == np.uint8:
-        return pixels
-    low, high = float(pixels.min()), float(pixels.max())
-    if not np.isfinite([low, high]).all():
-        raise ValueError("it holds NaN or infinite values")
-    ranges = (255, 4095, 65535) if pixels.dtype.kind in "iu" else (1, 255, 4095, 65535)
-    if low >= 0 and high <= ranges[-1]:
-        low, high = 0, next(top for top in ranges if high <= top)
-    return np.rint((pixels.astype(np.float32) - low) * (255 / (high - low or 1))).astype(np.uint8)
+__all__ = ["Still", "fit_image", "read_still"]
 
 
-def open_image(item: Any, name: object) -> Image.Image:
-    """An upright grey or RGB image. Transparency is dropped, as in transformers' pipeline."""
+def read_still(item: Any, name: object) -> Still:
+    """From a path, a file's bytes, an array or a Pillow image. Transparency is dropped, as in transformers."""
     with blame(name, "cannot be read as an image"):
         if isinstance(item, np.ndarray):
-            image = Image.fromarray(to_8_bit(item[..., 0] if item.shape[2:] == (1,) else item))
-        elif isinstance(item, Image.Image):
-            image = ImageOps.exif_transpose(item)
-        else:
-            image = _load(io.BytesIO(item) if isinstance(item, bytes) else Path(item), name)
-        if image.mode.startswith(("I", "F")):
-            return Image.fromarray(to_8_bit(np.asarray(image)))
-        return image if image.mode in ("L", "RGB") else image.convert("RGB")
-
-
-def _load(file: Path | io.BytesIO, name: object) -> Image.Image:
-    try:
-        image = Image.open(file)
-    except Image.UnidentifiedImageError:
-        raise ValueError("it is damaged, or not a format such as PNG, JPEG or TIFF") from None
-    with image:
-        if image.width * image.height > MAX_PIXELS:
-            raise InputError(f"{name}: is {image.width}x{image.height}; the limit is {MAX_PIXELS:,} pixels.")
-        if image.format != "MPO" and getattr(image, "is_animated", False):
-            raise InputError(f"{name}: holds several frames. Save one image per file, or list it in a manifest.")
-        ImageOps.exif_transpose(image, in_place=True)  # also loads the pixels
-        return image
+            return checked_still(item)
+        if isinstance(item, Image.Image):
+            return pillow_still(item)
+        path = None if isinstance(item, bytes) else Path(item)
+        with path.open("rb") if path else io.BytesIO(item) as file:
+            frames = open_frames(file, path)
+            if frames.is_clip():
+                raise InputError(f"{name}: holds several frames, where one image is expected.")
+            return next(frames.read([0]))
 
 
 @functools.cache
@@ -65,9 +39,9 @@ def _timm_resize(preprocess: Preprocess) -> Any:
     return create_transform(**preprocess.data_config(), normalize=False)
 
 
-def fit_image(item: Any, name: object, preprocess: Preprocess) -> np.ndarray:
+def fit_image(image: Image.Image, preprocess: Preprocess) -> np.ndarray:
     """uint8 [channels, height, width], resized exactly as timm's transform does."""
-    image, (channels, height, width) = open_image(item, name), preprocess.input_size
+    channels, height, width = preprocess.input_size
     mode = "L" if channels == 1 else "RGB"
     if (preprocess.crop_mode, preprocess.crop_pct, preprocess.interpolation) != ("squash", 1, "bilinear"):
         return _timm_resize(preprocess)(image.convert(mode)).numpy()
