@@ -27,12 +27,40 @@ def resolve_region(clip: np.ndarray, roi: Region | str, name: object) -> tuple[R
     return box, None
 
 
-def _solid_cells(active: np.ndarray, cell: int, thickness: int, share: float) -> np.ndarray:
-    """The largest mostly active area and any that rival it. Letters, scales and traces are too thin to count."""
+def _solid_cells(active: np.ndarray, cell: int, thickness: int) -> np.ndarray:
+    """The mostly active areas, numbered from 1. Letters, scales and traces are too thin to count."""
     cells = np.asarray(Image.fromarray(active.view(np.uint8) * np.uint8(255)).reduce(cell)) > 127
-    labels, count = ndimage.label(ndimage.binary_opening(cells, np.ones((thickness, thickness))))
+    return ndimage.label(ndimage.binary_opening(cells, np.ones((thickness, thickness))))[0]
+
+
+def _largest(labels: np.ndarray, share: float) -> np.ndarray:
+    """The largest area and any that rival it."""
     areas = np.bincount(labels.ravel())[1:]
-    return np.isin(labels, 1 + np.flatnonzero(areas >= share * areas.max())) if count else labels > 0
+    return np.isin(labels, 1 + np.flatnonzero(areas >= share * areas.max(initial=0)))
+
+
+def _lit(still: np.ndarray) -> np.ndarray:
+    """What differs from the background, apart from banners."""
+    rim = np.concatenate([still[0], still[-1], still[:, 0], still[:, -1]])
+    background = min(np.bincount(values.ravel()).argmax() for values in (still, rim))
+    lit = np.abs(still - background) > 2
+    for turns in range(4):  # each side in turn is the top
+        rows, kept = np.rot90(still, turns), np.rot90(lit, turns)
+        plain = rows == np.median(rows, axis=1, keepdims=True)
+        banner = np.logical_and.accumulate(plain[:, 0] & plain[:, -1] & kept[:, 0])
+        if turns == 0:  # a far field can be as plain as a banner; a near field never is
+            top = len(rows) // 5
+            banner[:top] |= (plain & kept)[:top].mean(1) > 0.5
+        kept[banner] = False
+    return lit
+
+
+def _still_sector(still: np.ndarray, cell: int) -> np.ndarray:
+    """Speckle differs from its neighbours both ways; banners and text do not. The fan is the lit area around it."""
+    speckled, lit = (still != np.roll(still, 1, 0)) & (still != np.roll(still, 1, 1)), _lit(still)
+    core = _largest(_solid_cells(speckled, cell, 7), 0.3) | _largest(_solid_cells(lit, cell, 7), 0.15)
+    areas = _solid_cells(lit, cell, 3)
+    return core | np.isin(areas, areas[core & (areas > 0)])
 
 
 def _find_sector(clip: np.ndarray) -> tuple[Region, np.ndarray] | None:
@@ -41,10 +69,9 @@ def _find_sector(clip: np.ndarray) -> tuple[Region, np.ndarray] | None:
     cell = math.ceil(max(height, width) / step / _CELLS)
     sample = clip[spaced(len(clip), min(len(clip), 12)), ::step, ::step]
     change = sample.max(0) - sample.min(0)
-    sector = _solid_cells(change > max(2, 0.08 * np.percentile(change[::3, ::3], 95)), cell, 3, 0.15)
-    if sector.mean() < 0.02:  # a still: speckle differs from its neighbours both ways, banners and text do not
-        still = sample[0]
-        sector = _solid_cells((still != np.roll(still, 1, 0)) & (still != np.roll(still, 1, 1)), cell, 7, 0.3)
+    sector = _largest(_solid_cells(change > max(2, 0.08 * np.percentile(change[::3, ::3], 95)), cell, 3), 0.15)
+    if sector.mean() < 0.02:  # nothing moves
+        sector = _still_sector(sample[0], cell)
     if sector.mean() < 0.02:
         return None
     edge = np.argwhere(sector & ~ndimage.binary_erosion(sector))[:, ::-1]
