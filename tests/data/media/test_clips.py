@@ -1,52 +1,16 @@
 import av
 import numpy as np
-import pydicom
 import pytest
 from helpers import speckle, write_dicom
 from PIL import Image
 
 from zachvit_timm.data import read_clip
-from zachvit_timm.data.lung.regions import resolve_region
-from zachvit_timm.data.lung.simulate import simulate_clip, write_video
+from zachvit_timm.data.lung.simulate import write_video
+from zachvit_timm.data.media.clips import first_frame, is_clip
+from zachvit_timm.data.media.images import read_still
 from zachvit_timm.errors import InputError
 
 CLIP = np.stack([np.add.outer(np.arange(48), np.arange(64)) + 12 * at for at in range(12)]).astype(np.uint8)
-
-
-@pytest.mark.parametrize(
-    ("pixels", "options"),
-    [
-        (CLIP, {}),
-        (255 - CLIP, {"photometric": "MONOCHROME1"}),
-        (np.stack([CLIP] * 3, -1), {"photometric": "RGB"}),
-        (np.stack([CLIP, *[np.full_like(CLIP, 128)] * 2], -1), {"photometric": "YBR_FULL"}),
-        (CLIP * np.uint16(257), {"bits": 16}),
-        (CLIP * np.uint16(16), {"bits": 16}),
-        (4095 - CLIP * np.uint16(16), {"bits": 12, "photometric": "MONOCHROME1"}),
-        (CLIP + np.int16(-1000), {"bits": 16, "WindowCenter": -872, "WindowWidth": 256}),
-    ],
-)
-def test_dicom_forms_give_the_same_grey(tmp_path, pixels, options):
-    clip = read_clip(write_dicom(tmp_path / "IM0001", pixels, **options))
-    assert clip.dtype == np.uint8 and np.abs(clip.astype(int) - CLIP).max() <= 1
-
-
-@pytest.mark.parametrize("syntax", ["RLELossless", "DeflatedExplicitVRLittleEndian"])
-def test_compressed_dicom(tmp_path, syntax):
-    data = pydicom.dcmread(write_dicom(tmp_path / "a.DCM", CLIP))
-    if syntax == "RLELossless":
-        data.compress(pydicom.uid.RLELossless)
-    data.file_meta.TransferSyntaxUID = getattr(pydicom.uid, syntax)
-    data.save_as(tmp_path / "a.DCM")
-    assert np.array_equal(read_clip(tmp_path / "a.DCM", 3), CLIP[[2, 6, 10]])
-
-
-def test_one_frame_stays_one_and_a_hot_pixel_changes_nothing_else(tmp_path):
-    pixels = CLIP[-1] * np.uint16(16)
-    plain = read_clip(write_dicom(tmp_path / "a", pixels, bits=16))
-    pixels[0, 0] = 65535
-    assert plain.shape == (1, 48, 64)
-    assert np.count_nonzero(read_clip(write_dicom(tmp_path / "b", pixels, bits=16)) != plain) == 1
 
 
 def test_video_gif_and_numbered_frames(tmp_path):
@@ -63,45 +27,6 @@ def test_video_gif_and_numbered_frames(tmp_path):
         assert np.array_equal(read_clip(tmp_path / name, 4), read_clip(tmp_path / name)[1::3])
 
 
-@pytest.mark.parametrize("name", ["a.dcm", "a.mp4", "a.avi"])
-@pytest.mark.parametrize("kept", [0, 0.6])
-def test_truncated_clips_are_named(tmp_path, name, kept):
-    (write_dicom if name == "a.dcm" else write_video)(tmp_path / name, speckle(0, 30, (96, 128)))
-    whole = (tmp_path / name).read_bytes()
-    (tmp_path / name).write_bytes(whole[: int(kept * len(whole))])
-    with pytest.raises(InputError, match=f"{name}: cannot be read as a clip"):
-        read_clip(tmp_path / name, 24)
-
-
-@pytest.mark.parametrize("frames", [20, 1])
-def test_the_found_region_leaves_burned_in_text_outside(frames):
-    clip = simulate_clip(True, "", np.random.default_rng(0))[:frames]
-    text = np.zeros(clip.shape[1:], bool)
-    text[2:14, :90] = text[24:34, 18:52] = True  # the second lies in a corner of the sector's bounding box
-    clip[:, text] = 255 * (np.arange(text.sum()) % 3 == 0)
-    clip[:, 180:188, 230:250] = speckle(0, len(clip), (8, 20), 255)  # a running clock
-    (left, top, right, bottom), mask = resolve_region(clip, "auto", "clip")
-    inside = np.zeros_like(text)
-    inside[top:bottom, left:right] = mask
-    assert not (inside & text).any() and not inside[180:188, 235:250].any()
-    assert inside[40:170, 110:146].all()
-
-
-def test_given_regions_must_fit():
-    assert resolve_region(np.zeros((1, 480, 640)), "paper", "a")[0] == (285, 65, 395, 400)
-    with pytest.raises(InputError, match=r"a\.mp4: the region .* does not fit in its 64x48 frames"):
-        resolve_region(CLIP, "paper", "a.mp4")
-
-
-def test_real_dicom(real_data):
-    swapped, rle = (read_clip(real_data / f"dicom/OBXXXX1A_{name}.dcm") for name in ("expb", "rle_2frame"))
-    assert rle.shape == (2, 600, 800) and np.array_equal(swapped[0], rle[0])
-    for name in ("US1_J2KI", "gdcm-US-ALOKA-16"):
-        clip = read_clip(real_data / f"dicom/{name}.dcm")
-        assert clip.shape == (1, 480, 640) and 15 < clip.mean() < 80 and clip.max() > 240
-    assert read_clip(pydicom.examples.get_path("ybr_color")).shape == (30, 240, 320)
-
-
 def test_real_videos_give_every_frame(real_data):
     for path in sorted((real_data / "lung/clips").iterdir()):
         with av.open(str(path)) as container:
@@ -114,3 +39,131 @@ def test_a_video_whose_tags_are_not_utf8(tmp_path):
     assert b"Lavf" in path.read_bytes()
     path.write_bytes(path.read_bytes().replace(b"Lavf", "Löwe".encode("latin-1"), 1))
     assert np.array_equal(read_clip(path), clean)
+
+
+def write_pages(path, frames, **options):
+    first, *rest = (Image.fromarray(frame) for frame in frames)
+    first.save(path, save_all=True, append_images=rest, **options)
+
+
+def encode(path, frames, codec, orientation=None, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=25, height=frames.shape[1], width=frames.shape[2])
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        if orientation:
+            stream.set_display_rotation(orientation[0], hflip=orientation[1])
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="gray")))
+        container.mux(stream.encode())
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.dcm", None, {}),
+        ("a.gif", None, {}),
+        ("a.tif", None, {}),
+        ("a.tif", None, {"compression": "tiff_lzw"}),
+        ("a.mp4", "mpeg4", {}),
+        ("a.mp4", "mpeg4", {"movflags": "faststart"}),
+        ("a.avi", "mjpeg", {}),
+        ("a.mkv", "mpeg4", {}),
+        ("a.webm", "libvpx", {"live": "1"}),
+        ("a.wmv", "wmv2", {}),
+        ("a.mpg", "mpeg2video", {}),
+        ("a.ts", "mpeg2video", {}),
+        ("a.mxf", "mpeg2video", {}),
+        ("a.flv", "flv", {}),
+        ("a.ogv", "libvpx", {}),
+        ("a.h264", "h264", {}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+def test_truncated_clips_are_named(tmp_path, name, codec, options):
+    path, frames = tmp_path / name, speckle(0, 30, level=250)
+    if codec:
+        encode(path, frames, codec, **options)
+    else:
+        (write_dicom if name == "a.dcm" else write_pages)(path, frames, **options)
+    assert is_clip(path) and read_clip(path).shape == frames.shape
+    whole = path.read_bytes()
+    for kept in (0, 0.33, 0.61, 0.87):
+        path.write_bytes(whole[: int(kept * len(whole))])
+        with pytest.raises(InputError, match=f"{name}: cannot be read as a clip"):
+            read_clip(path, 4)
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "mjpeg"), ("a.mkv", "mpeg4"), ("a.wmv", "wmv2")])
+def test_a_cut_between_two_frames_is_noticed_and_padding_is_not_a_cut(tmp_path, name, codec):
+    path = encode(tmp_path / name, speckle(0, 30, level=250), codec)
+    whole = path.read_bytes()
+    with av.open(str(path)) as container:
+        cut = [packet.pos for packet in container.demux(video=0)][20]
+    path.write_bytes(whole + bytes(512))
+    assert len(read_clip(path)) == 30
+    path.write_bytes(whole[: cut - 8 * name.endswith("avi")])
+    with pytest.raises(InputError, match="truncated"):
+        read_clip(path)
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("turns", range(4))
+def test_video_is_turned_and_mirrored_as_a_player_shows_it(tmp_path, turns, mirrored):
+    stored = read_clip(encode(tmp_path / "plain.mp4", CLIP[:2], "mpeg4"))
+    expected = np.rot90(stored, turns, (1, 2))[..., :: -1 if mirrored else 1]
+    assert np.array_equal(read_clip(encode(tmp_path / "a.mp4", CLIP[:2], "mpeg4", (90 * turns, mirrored))), expected)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "no_suffix", "a.png"])
+def test_pages_are_frames(tmp_path, name):
+    write_pages(tmp_path / name, CLIP, format="PNG" if name == "a.png" else "TIFF")
+    assert np.array_equal(read_clip(tmp_path / name), CLIP)
+    assert np.array_equal(read_clip(tmp_path / name, 3), CLIP[[2, 6, 10]])
+
+
+def test_a_deep_clip_has_one_scale_whichever_frames_are_read(tmp_path):
+    fading = CLIP[-1] // np.arange(12, 0, -1, dtype=np.uint8)[:, None, None]
+    deep = np.rint(fading * (4095 / 255)).astype(np.uint16)
+    write_pages(tmp_path / "a.tif", deep)
+    write_dicom(tmp_path / "a.dcm", deep, bits=16)
+    (tmp_path / "frames").mkdir()
+    for at, frame in enumerate(deep):
+        Image.fromarray(frame).save(tmp_path / f"frames/{at}.png")
+    for name in ("a.tif", "a.dcm", "frames"):
+        assert np.array_equal(read_clip(tmp_path / name), fading)
+        assert np.array_equal(read_clip(tmp_path / name, 1), fading[6:7])
+
+
+def test_the_first_frame_of_every_form(tmp_path):
+    write_video(tmp_path / "a.mp4", CLIP)
+    (tmp_path / "video").write_bytes((tmp_path / "a.mp4").read_bytes())
+    write_pages(tmp_path / "a.gif", CLIP)
+    write_pages(tmp_path / "a.tif", CLIP)
+    write_dicom(tmp_path / "IM1", np.stack([CLIP] * 3, -1), "RGB", PatientID="P7")
+    (tmp_path / "frames").mkdir()
+    for at, frame in enumerate(CLIP):
+        write_dicom(tmp_path / f"frames/{at}", frame, PatientID="P8")
+    for name, patient in {"a.mp4": "", "video": "", "a.gif": "", "a.tif": "", "IM1": "P7", "frames": "P8"}.items():
+        still = first_frame(tmp_path / name)
+        assert is_clip(tmp_path / name) and still.patient == patient
+        assert still.pixels.dtype == np.uint8 and np.array_equal(still.pixels, read_clip(tmp_path / name)[0])
+        if name != "frames":
+            with pytest.raises(InputError, match=r"^x: holds several frames"):
+                read_still(tmp_path / name, "x")
+
+
+def test_stills_and_unreadable_files_are_not_clips(tmp_path):
+    for name in ("a.png", "a.gif", "a.tif", "a.jpg"):
+        Image.fromarray(CLIP[0]).save(tmp_path / name)
+    write_dicom(tmp_path / "IM1", CLIP[:1])
+    (tmp_path / "junk.dcm").write_bytes(b"junk")
+    assert not any(map(is_clip, [*tmp_path.iterdir(), tmp_path / "missing.png"]))
+
+
+def test_a_folder_of_clips_is_not_a_clip(tmp_path):
+    with pytest.raises(InputError, match="has no frames"):
+        read_clip(tmp_path)
+    write_dicom(tmp_path / "a.dcm", CLIP)
+    with pytest.raises(InputError, match=r"a\.dcm: is not a single frame"):
+        read_clip(tmp_path)

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 _Read = Callable[[int, int], bytes]  # offset, length -> the bytes, or fewer at the end of the file
 
+_MXF_KEY = b"\x06\x0e\x2b\x34"
 _STARTS = {
     b"GIF8": "gif",
     b"\x1a\x45\xdf\xa3": "matroska",
@@ -13,6 +14,7 @@ _STARTS = {
     b"\0\0\x01\xba": "mpeg",
     b"FLV\x01": "flv",
     b"OggS": "ogg",
+    _MXF_KEY: "mxf",
 }
 
 
@@ -127,6 +129,14 @@ def _ogg_end(read: _Read, size: int) -> int:
     return at if closed else size + 1
 
 
+def _mxf_end(read: _Read, size: int) -> int:
+    at = 0
+    while (head := read(at, 25)).startswith(_MXF_KEY):
+        first = int.from_bytes(head[16:17])
+        at += 17 + (first if first < 128 else first - 128 + int.from_bytes(head[17 : 17 + first - 128]))
+    return at
+
+
 _ENDS: dict[str | None, Callable[[_Read, int], int]] = {
     "gif": _gif_end,
     "matroska": _matroska_end,
@@ -136,4 +146,5 @@ _ENDS: dict[str | None, Callable[[_Read, int], int]] = {
     "mpeg": _mpeg_end,
     "flv": _flv_end,
     "ogg": _ogg_end,
+    "mxf": _mxf_end,
 }

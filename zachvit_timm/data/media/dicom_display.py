@@ -58,8 +58,8 @@ class Display:
         if function not in ("SIGMOID", "LINEAR_EXACT"):  # LINEAR takes 1 off the width, which suits whole numbers
             function = "LINEAR_EXACT" if stored.kind == "f" or width <= 1 else "LINEAR"
         window = Dataset()  # pydicom's output spans the depth that it is told
-        window.update({"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 8, "PixelRepresentation": 0})
-        window.update({"WindowCenter": centre, "WindowWidth": width, "VOILUTFunction": function})
+        window.PhotometricInterpretation, window.BitsStored, window.PixelRepresentation = "MONOCHROME2", 8, 0
+        window.WindowCenter, window.WindowWidth, window.VOILUTFunction = centre, width, function
         with np.errstate(over="ignore"):  # far down a sigmoid
             return to_8_bit(apply_windowing(values, window), (0, 255))
 

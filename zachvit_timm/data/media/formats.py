@@ -8,7 +8,7 @@ from .frames import Frames
 from .pictures import PictureFrames
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm"}
-_VIDEOS = {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".mxf"}
+_VIDEOS = {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".nut", ".ivf"}
 _VIDEOS |= {".mpg", ".mpeg", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".h264", ".h265", ".hevc", ".mjpeg", ".y4m"}
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _BARE_DICOM_STARTS = (b"\x08\0", b"\0\x08\0", b"\x02\0\0\0UL", b"\x02\0\x01\0OB")  # the first tag, with no preamble
