@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import hashlib
+import io
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import filelock
 from .errors import InputError, blame
 
 WORK = ".unfinished"
+_FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")  # behind apostrophes too, so that adding one can be undone
 
 
 @contextlib.contextmanager
@@ -113,22 +115,39 @@ def check_format(stored: dict[str, Any], newest: int, name: object) -> dict[str,
     return stored
 
 
+def encodable(text: str) -> str:
+    """Bytes of a file name that were not UTF-8 become escapes, so that different names stay different."""
+    return text.encode("utf-8", "backslashreplace").decode()
+
+
 def write_csv(file: IO[str], rows: Iterable[Iterable[Any]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def as_text(cell: Any) -> Any:
-        risky = isinstance(cell, str) and re.match(r"[=@\t\r]|[+-](?![\d.]*$)", cell)
-        return f"'{cell}" if risky else cell
-
-    csv.writer(file, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    line = io.StringIO()
+    writer = csv.writer(line)  # it quotes only the line breaks that it ends its own rows with: here, both
+    for row in rows:
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row)
+        file.write(line.getvalue().removesuffix("\r\n") + "\n")
+        line.seek(0)
+        line.truncate()
 
 
 def save_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
     with (
         replacing(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="replace", newline="") as file,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         write_csv(file, rows)
+
+
+def read_csv(path: Path) -> list[list[str]]:
+    """The cells that `save_csv` was given, as `encodable` text."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        with blame(path, "cannot be read"), path.open(encoding="utf-8-sig", newline="") as file:
+            rows = csv.reader(file, strict=True)
+            return [[cell.removeprefix("'") if _FORMULA.match(cell) else cell for cell in row] for row in rows if row]
+    finally:
+        csv.field_size_limit(limit)
 
 
 def digest(*parts: Any) -> str:
