@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from ..artifacts.record import RECORD
-from ..scoring.metrics import pooled, roc_curves
+from ..scoring.metrics import roc_curves
+from ..scoring.predictions import pooled
 from ..storage import WORK, output_folder
 from ..training.experiment import Experiment
 from ..training.fitting import Fitter
@@ -22,7 +23,7 @@ def run_experiment(experiment: Experiment, fitter: Fitter, dataset: str, folder:
         outcome = experiment.run(fitter, folder / WORK)
         trained, rates = outcome.trained, np.linspace(0, 1, ROC_POINTS)
         image = torch.zeros(1, *trained.preprocess.input_size, device=fitter.device)
-        curves = roc_curves(pooled(outcome.test).by_patient(), trained.positive).values()
+        curves = roc_curves(pooled(outcome.test).by_patient()).values()
         outcome.record["bench"] = {
             "dataset": dataset,
             "latency_ms": 1e3 * time_calls(inference_step(trained.model, image), 0.05)[1],

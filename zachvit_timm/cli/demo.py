@@ -4,7 +4,7 @@ import shlex
 from argparse import ArgumentParser
 from pathlib import Path
 
-from .shared import print_scores
+from .printing import print_scores
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -4,7 +4,8 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from .shared import DATA, MODEL, print_scores
+from .printing import print_scores
+from .shared import DATA, MODEL
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,7 +1,6 @@
-"""Options and output that several commands have."""
+"""Options that several commands have."""
 
 from argparse import ArgumentParser
-from typing import Any
 
 DATA = "class folders, .npz, Parquet, a MedMNIST name, a Hub dataset id, a manifest of clips or prepared exams"
 MODEL = "a run folder, a registered name such as zachvit.blood, or a Hub id"
@@ -20,11 +19,3 @@ def add_exam_options(parser: ArgumentParser) -> None:
     group.add_argument("--layout", choices=["tiles", "strides"], help="tiles (default), or the paper's stride image")
     group.add_argument("--roi", help="auto (default), paper, full, or LEFT,TOP,RIGHT,BOTTOM in pixels")
     group.add_argument("--floor", type=int, metavar="LEVEL", help="make pixels below this black (the paper has 93)")
-
-
-def print_scores(scores: dict[str, Any], positive_class: str | None, title: str = "Test") -> None:
-    positive = f", positive class {positive_class}" if positive_class else ""
-    print(f"{title} scores on {scores['count']} {scores['unit']}{positive} (95% bootstrap intervals):")
-    for name, interval in scores["intervals"].items():
-        value = f"{scores[name]:.3f}  [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "undefined"
-        print(f"  {name:<18} {value}")

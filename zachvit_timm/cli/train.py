@@ -4,7 +4,8 @@ import os
 from argparse import ArgumentParser, BooleanOptionalAction
 from typing import Any
 
-from .shared import DATA, add_exam_options, add_output, print_scores
+from .printing import print_scores
+from .shared import DATA, add_exam_options, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """`evaluate`: a trained model's scores on test data."""
 
+import dataclasses
 import logging
 import os
 from typing import Any
@@ -59,5 +60,8 @@ def evaluate(model: str | os.PathLike[str] | Trained, data: Any, positive_class:
     decoded.load(rows)
     trained.model.to(default_device())
     predictions = predict_rows(trained, decoded, rows, classes)
-    scores = score(predictions, None if positive is None else trained.classes.index(positive), intervals=True)
+    if positive != trained.positive_class:
+        flipped = None if predictions.thresholds is None else 1 - predictions.thresholds
+        predictions = dataclasses.replace(predictions, positive=trained.classes.index(positive), thresholds=flipped)
+    scores = score(predictions, intervals=True)
     return scores | {"positive_class": positive}

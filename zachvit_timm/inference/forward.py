@@ -10,7 +10,7 @@ from torch import Tensor
 from ..artifacts.model_folder import Trained
 from ..data.pixels import Decoded
 from ..progress import track
-from ..scoring.metrics import Predictions
+from ..scoring.predictions import Predictions
 from ..specs import Preprocess
 
 
@@ -66,5 +66,15 @@ def predict_rows(
     labels = source.labels[rows] if classes is None else np.asarray(classes)[source.labels[rows]]
     patients = None if source.patients is None else source.patients[rows]
     chances = probabilities(row_logits(trained, decoded, rows))
-    lead = np.broadcast_to(trained.head_start(), chances.shape)
-    return Predictions([source.ids[row] for row in rows], labels, chances, patients, lead)
+    ids = [source.ids[row] for row in rows]
+    return Predictions(
+        classes=trained.classes,
+        ids=ids,
+        labels=labels,
+        probabilities=chances,
+        keys=ids,
+        groups=source.groups[rows].astype(str),
+        patients=patients,
+        positive=trained.positive,
+        thresholds=None if trained.threshold is None else np.full(len(rows), trained.threshold),
+    )

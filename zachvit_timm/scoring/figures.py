@@ -1,73 +1,152 @@
-"""A run's picture: learning curves, ROC curves and confusion matrix."""
+"""Learning curves, ROC, precision-recall, calibration and confusion figures."""
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import rc_context
+from matplotlib import style
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
-from .metrics import Predictions, confusion, roc_curves
+from .fonts import drawable_names, families_for
+from .metrics import Curves, calibration_curve, confusion, precision_recall_curves, roc_curves
+from .names import short_names, shortened, width
+from .predictions import Predictions
 
-_MOST_NAMED = 15  # classes; with more, names and counts would overlap
+__all__ = ["drawable_names", "drawing", "save_figures", "save_overview", "shortened"]
 
-
-def shortened(name: str) -> str:
-    return name if len(name) <= 24 else name[:23] + "…"
+MOST_NAMED = 15  # classes; with more, names and counts would overlap
+_STYLE = {"text.parse_math": False, "font.size": 9, "svg.fonttype": "none", "legend.frameon": False}
+_NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+_TICKS = [0, 0.25, 0.5, 0.75, 1]
+_DASHES = ["-", "--", "-."]
+_LETTER = 0.078  # inches
+_PANELS = (0.05, 0.11, 0.25, 0.81), (0.36, 0.11, 0.26, 0.81), (0.765, 0.27, 0.225, 0.65)
 
 
 @contextlib.contextmanager
 def drawing(path: Path, inches: tuple[float, float], **options: Any) -> Iterator[Figure]:
-    """A figure that is saved at the end of the block. Users' text is never read as TeX."""
-    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a name in a script that the font lacks
+    """A figure that is saved at the end of the block. Users' text is never read as TeX.
+
+    An SVG file keeps text as text, for the viewer's fonts. For other files, pass names through `drawable_names`.
+    """
+    with style.context(["default", _STYLE | {"svg.hashsalt": path.name}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
         yield (figure := Figure(inches, dpi=100, **options))
+        if path.suffix == ".svg":
+            figure.savefig(path, metadata=_NO_METADATA)
+            return
+        for text in figure.findobj(Text):
+            if not text.get_text().isascii():
+                text.set_fontfamily(families_for(text.get_text()))
         figure.savefig(path)
 
 
-def save_report(
-    path: Path,
-    history: Sequence[dict[str, Any]],
-    test: Predictions,
-    classes: Sequence[str],
-    positive: int | None,
-) -> None:
-    test = test.by_patient()
-    names = list(map(shortened, classes))
+def save_overview(path: Path, history: Sequence[Mapping[str, Any]], test: Predictions) -> None:
+    """One picture with no ids or images, which can be published."""
+    test, names = test.by_patient(), drawable_names(test.classes)
     with drawing(path, (14, 4.8)) as figure:
-        curves, roc, matrix = (figure.add_axes((x, y, w, h)) for x, y, w, h in _PANELS)
+        learning, roc, matrix = map(figure.add_axes, _PANELS)
         for key in ("train_loss", "validation_loss"):
-            points = [(entry["epoch"], entry[key]) for entry in history if entry[key] is not None]
-            curves.plot(*zip(*points, strict=True), marker=".", label=key.removesuffix("_loss"))
-        curves.set(title="Learning curves", xlabel="epoch", ylabel="loss")
-        curves.legend()
-        lines = {names[label]: roc.plot(*curve)[0] for label, curve in roc_curves(test, positive).items()}
-        roc.plot([0, 1], [0, 1], ":", color="grey")
-        roc.set(title="Test ROC", xlabel="false positive rate", ylabel="true positive rate")
-        if 0 < len(lines) <= _MOST_NAMED:
-            roc.legend(lines.values(), lines.keys(), loc="lower right")
-        _draw_confusion(matrix, confusion(test), names)
+            if points := [(entry["epoch"], entry[key]) for entry in history if entry[key] is not None]:
+                learning.plot(*zip(*points, strict=True), marker=".", label=key.removesuffix("_loss"))
+        learning.set(xlabel="epoch", ylabel="loss")
+        if learning.lines:
+            learning.legend(loc="upper right")
+        _draw_roc(roc, test, names, loc="lower right")
+        _draw_confusion(matrix, test, names)
+        for axes, title in ((learning, "Learning curves"), (roc, "Test ROC"), (matrix, "Test confusion")):
+            axes.set_title(title, y=1)  # a given height saves measuring every label
 
 
-_PANELS = (0.05, 0.11, 0.25, 0.81), (0.36, 0.11, 0.26, 0.81), (0.765, 0.27, 0.225, 0.65)
+def save_figures(folder: Path, test: Predictions) -> dict[str, Path]:
+    """One SVG file for each figure, by name. Margins are reckoned here: a layout engine would draw it all twice."""
+    test, names = test.by_patient(), short_names(test.classes)
+    named = len(names) <= MOST_NAMED
+    longest = _LETTER * max(map(width, names)) if named else 0.3
+    columns = 2 if longest < 1.3 else 1
+    legend = {"loc": "upper left", "bbox_to_anchor": (-0.18, -0.15), "ncols": columns}
+    lines = 0 if not named else 1 if test.positive is not None else -(-len(names) // columns)
+    paths = {name: folder / f"{name}.svg" for name in ("roc", "precision_recall", "calibration", "confusion")}
+
+    @contextlib.contextmanager
+    def square(name: str, left: float, below: float, side: float = 3.1) -> Iterator[Axes]:
+        wide, high = left + side + 0.2, below + side + 0.1
+        with drawing(paths[name], (wide, high)) as figure:
+            yield figure.add_axes((left / wide, below / high, side / wide, side / high))
+
+    with square("roc", 0.7, 0.65 + 0.2 * lines) as axes:
+        _draw_roc(axes, test, names, **legend)
+    with square("precision_recall", 0.7, 0.65 + 0.2 * lines) as axes:
+        _draw_precision_recall(axes, test, names, **legend)
+    with square("calibration", 0.7, 0.55) as axes:
+        _draw_calibration(axes, test, names)
+    side = max(3.4 - longest, 0.36 * len(names)) if named else 3.1
+    with square("confusion", 0.45 + longest, 0.55 + 0.7 * longest, side) as axes:
+        _draw_confusion(axes, test, names)
+    return paths
 
 
-def _draw_confusion(axes: Any, counts: np.ndarray, names: Sequence[str]) -> None:
+def _unit_square(axes: Axes, across: str, up: str) -> None:
+    axes.set(xlabel=across, ylabel=up, xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), xticks=_TICKS, yticks=_TICKS)
+
+
+def _draw_curves(axes: Axes, curves: Curves, names: Sequence[str], legend: Mapping[str, Any]) -> None:
+    if not curves:
+        axes.text(0.5, 0.6, "undefined: only one class is present", ha="center")
+    elif len(names) > MOST_NAMED:
+        grid = np.linspace(0, 1, 201)
+        mean = np.mean([np.interp(grid, *curve) for curve in curves.values()], 0)
+        axes.legend(axes.plot(grid, mean), [f"mean of {len(curves)} classes"], loc="lower center")
+    else:
+        lines = [
+            axes.plot(*curve, color=f"C{at}", linestyle=_DASHES[at % 3])[0] for at, curve in enumerate(curves.values())
+        ]
+        # Set afterwards, since a legend may leave out a label that begins with an underscore.
+        for text, label in zip(axes.legend(lines, ["x"] * len(lines), **legend).get_texts(), curves, strict=True):
+            text.set_text(names[label])
+
+
+def _draw_roc(axes: Axes, test: Predictions, names: Sequence[str], **legend: Any) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    _draw_curves(axes, roc_curves(test), names, legend)
+    _unit_square(axes, "false positive rate", "true positive rate")
+
+
+def _draw_precision_recall(axes: Axes, test: Predictions, names: Sequence[str], **legend: Any) -> None:
+    steps = {  # the area under these is the average precision
+        label: (np.r_[0, recall.repeat(2)[:-1]], precision.repeat(2))
+        for label, (recall, precision) in precision_recall_curves(test).items()
+    }
+    _draw_curves(axes, steps, names, legend)
+    _unit_square(axes, "recall", "precision")
+
+
+def _draw_calibration(axes: Axes, test: Predictions, names: Sequence[str]) -> None:
+    predicted, observed, counts = calibration_curve(test)
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.plot(predicted, observed, linewidth=0.8)
+    axes.scatter(predicted, observed, 8 + 110 * counts / counts.max(), clip_on=False)
+    subject = "the likeliest class" if test.positive is None else names[test.positive]
+    _unit_square(axes, f"probability of {subject}", "observed share")
+
+
+def _draw_confusion(axes: Axes, test: Predictions, names: Sequence[str]) -> None:
+    counts = confusion(test)
     shares = counts / counts.sum(1, keepdims=True).clip(1)
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    axes.set_title("Test confusion (true class by row)")
-    if len(names) <= _MOST_NAMED:
-        axes.set_xticks(range(len(names)), names, rotation=40, ha="right")
-        axes.set_yticks(range(len(names)), names)
-        for (row, column), count in np.ndenumerate(counts):
-            axes.text(
-                column,
-                row,
-                count,
-                ha="center",
-                va="center",
-                color="white" if shares[row, column] > 0.5 else "black",
-            )
+    axes.set(xlabel="predicted class", ylabel="true class")
+    if len(names) > MOST_NAMED:
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+        return
+    places = np.arange(len(names))
+    axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set(aspect="equal", ylim=(len(names) - 0.5, -0.5))
+    axes.set_xticks(places, names, rotation=40, ha="right", rotation_mode="anchor")
+    axes.set_yticks(places, names)
+    for row, column in np.argwhere((counts > 0) | (len(names) <= 4)):
+        colour = "white" if shares[row, column] > 0.6 else "black"
+        axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)

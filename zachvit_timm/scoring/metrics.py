@@ -1,118 +1,147 @@
-"""Scores from predictions, and their bootstrap intervals."""
+"""Scores and curves from predictions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-RESAMPLES = 1000
-_BINS = 10
+from ..errors import InputError
+from .estimators import AveragePrecision, CalibrationError, Estimator, Mean, Ranking, Ratio, RocArea, bins_of
+from .predictions import Predictions
+
+Estimators = dict[str, Estimator]
+Curves = dict[int, tuple[np.ndarray, np.ndarray]]
 
 
-@dataclass(frozen=True, eq=False)
-class Predictions:
-    ids: Sequence[str]
-    labels: np.ndarray
-    probabilities: np.ndarray  # [samples, classes], for two classes too
-    patients: np.ndarray | None = None
-    head_start: np.ndarray | None = None  # added to the probabilities by a decision threshold, which folds may vary
+def estimators(rows: Predictions) -> tuple[Estimators, list[Estimators]]:
+    """The scores of the rows as they are: overall, and of each class against the rest."""
+    groups, called, everything = np.unique_inverse(rows.groups)[1], rows.called, np.ones(len(rows), bool)
+    per_class: list[Estimators] = []
+    for label in range(len(rows.classes)):
+        actual, named = rows.labels == label, called == label
+        found, ranking = actual & named, Ranking(rows.probabilities[:, label], actual)
+        per_class.append(
+            {
+                "recall": Ratio(groups, found, actual),
+                "precision": Ratio(groups, found, named),
+                "f1": Ratio(groups, found * np.uint8(2), actual.astype(np.uint8) + named),
+                "roc_auc": RocArea(groups, ranking),
+                "average_precision": AveragePrecision(groups, ranking),
+            }
+        )
 
-    @property
-    def called(self) -> np.ndarray:
-        return (self.probabilities if self.head_start is None else self.probabilities + self.head_start).argmax(1)
+    def mean(name: str) -> Estimator:
+        return Mean(groups, (scores[name] for scores in per_class))
 
-    def by_patient(self) -> "Predictions":
-        """One row per patient, with their mean probabilities. A patient whose label changed has one per label."""
-        if self.patients is None:
-            return self
-        pairs = np.rec.fromarrays([self.patients, self.labels])
-        _, first, group = np.unique(pairs, return_index=True, return_inverse=True)
-        totals = np.zeros((len(first), self.probabilities.shape[1]))
-        np.add.at(totals, group, self.probabilities)
-        patients, lead = self.patients[first], None if self.head_start is None else self.head_start[first]
-        return Predictions(patients.tolist(), self.labels[first], totals / np.bincount(group)[:, None], patients, lead)
-
-
-def pooled(parts: Sequence[Predictions]) -> Predictions:
-    def joined(name: str) -> Any:
-        return None if getattr(parts[0], name) is None else np.concatenate([getattr(part, name) for part in parts])
-
-    return Predictions(joined("ids").tolist(), *map(joined, ("labels", "probabilities", "patients", "head_start")))
-
-
-def confusion(predictions: Predictions, weights: np.ndarray | None = None) -> np.ndarray:
-    """Counts [true class, predicted class]."""
-    classes = predictions.probabilities.shape[1]
-    cells = predictions.labels * classes + predictions.called
-    return np.bincount(cells, weights, classes**2).reshape(classes, classes)
-
-
-class _Scorer:
-    """Sorts once, then scores any weighting of the samples: that makes 1,000 resamples quick."""
-
-    def __init__(self, predictions: Predictions, positive: int | None) -> None:
-        self.predictions, self.positive = predictions, positive
-        probabilities = predictions.probabilities
-        ranked = range(probabilities.shape[1]) if positive is None else [positive]
-        self.ranks = {k: np.unique(probabilities[:, k], return_inverse=True)[1] for k in ranked}
-        confidence = probabilities.max(1)
-        self.bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
-        self.gap = (probabilities.argmax(1) == predictions.labels) - confidence
-
-    def roc(self, label: int, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weight of the class, and of the others, at each of its probabilities in ascending order."""
-        ranks = self.ranks[label]
-        hits = np.bincount(ranks, weights * (self.predictions.labels == label))
-        return hits, np.bincount(ranks, weights) - hits
-
-    def __call__(self, weights: np.ndarray) -> dict[str, float]:
-        counts = confusion(self.predictions, weights)
-        right, actual, called = counts.diagonal(), counts.sum(1), counts.sum(0)
-        areas = []
-        for label in self.ranks:
-            hits, others = self.roc(label, weights)
-            if hits.any() and others.any():
-                areas.append(hits @ (others.cumsum() - others / 2) / (hits.sum() * others.sum()))
-        with np.errstate(invalid="ignore"):
-            recall, f1 = right / actual, 2 * right / (actual + called)
-        scores = {
-            "accuracy": right.sum() / actual.sum(),
-            "balanced_accuracy": np.nanmean(recall),
-            "macro_f1": np.nanmean(f1),
-            "roc_auc": np.mean(areas) if areas else np.nan,
-            "calibration_error": np.abs(np.bincount(self.bins, weights * self.gap)).sum() / actual.sum(),
-        }
-        if self.positive is not None:
-            scores |= {"sensitivity": recall[self.positive], "specificity": recall[1 - self.positive]}
-            scores["f1"] = f1[self.positive]
-        return scores
+    overall: Estimators = {
+        "accuracy": Ratio(groups, called == rows.labels, everything),
+        "balanced_accuracy": mean("recall"),
+        "macro_f1": mean("f1"),
+    }
+    misses = rows.probabilities - (rows.labels[:, None] == np.arange(len(rows.classes)))
+    squared, two = np.einsum("ij,ij->i", misses, misses), len(rows.classes) == 2
+    if not two:
+        overall |= {name: mean(name) for name in ("roc_auc", "average_precision")}
+    elif rows.positive is None:
+        overall["roc_auc"] = per_class[1]["roc_auc"]  # the same for both classes
+    else:
+        positive, negative = per_class[rows.positive], per_class[1 - rows.positive]
+        overall |= {name: positive[name] for name in ("roc_auc", "average_precision")}
+        overall |= {"sensitivity": positive["recall"], "specificity": negative["recall"]}
+        overall |= {"ppv": positive["precision"], "npv": negative["precision"], "f1": positive["f1"]}
+    overall["brier"] = Ratio(groups, squared / 2, everything) if two else Ratio(groups, squared, everything, 2.0)
+    overall["calibration_error"] = CalibrationError(groups, *_confidence(rows))
+    return overall, per_class
 
 
-def roc_curves(predictions: Predictions, positive: int | None) -> dict[int, tuple[np.ndarray, np.ndarray]]:
-    """False and true positive rates of the positive class, or of each class against the rest."""
-    scorer, curves = _Scorer(predictions, positive), {}
-    for label in scorer.ranks:
-        hits, others = (np.r_[0, side[::-1].cumsum()] for side in scorer.roc(label, np.ones(len(predictions.ids))))
-        if hits[-1] and others[-1]:
-            curves[label] = others / others[-1], hits / hits[-1]
-    return curves
+def _confidence(rows: Predictions) -> tuple[np.ndarray, np.ndarray]:
+    """The probability of the likeliest class, and whether that is the true one."""
+    return rows.probabilities.max(1), rows.probabilities.argmax(1) == rows.labels
 
 
-def score(predictions: Predictions, positive: int | None, intervals: bool = False) -> dict[str, Any]:
-    """Scores per patient where there are patients. One that the labels leave undefined is None.
+def extent(predictions: Predictions) -> dict[str, Any]:
+    """How many patients or images are scored, and in how many independent groups."""
+    rows, unit = predictions.by_patient(), "patients" if predictions.per_patient else "images"
+    return {"count": len(rows), "unit": unit, "groups": len(np.unique(rows.groups))}
 
-    `intervals` adds 95% percentile intervals from resampling patients, or else images.
+
+def score(predictions: Predictions, intervals: bool = False) -> dict[str, Any]:
+    """Scores per patient if each has one label, else per image. One that the labels leave undefined is None.
+
+    `intervals` adds 95% intervals, which allow for the likeness of rows in one group.
     """
-    predictions = predictions.by_patient()
-    count, scorer = len(predictions.ids), _Scorer(predictions, positive)
-    scores: dict[str, Any] = {name: None if np.isnan(x) else float(x) for name, x in scorer(np.ones(count)).items()}
-    if intervals:
-        groups = np.arange(count) if predictions.patients is None else np.unique_inverse(predictions.patients)[1]
-        rng, size = np.random.default_rng(0), groups.max() + 1
-        draws = [scorer(np.bincount(rng.integers(size, size=size), minlength=size)[groups]) for _ in range(RESAMPLES)]
-        scores["intervals"] = {
-            name: None if value is None else np.nanpercentile([draw[name] for draw in draws], [2.5, 97.5]).tolist()
-            for name, value in scores.items()
+    if not len(predictions) or not np.isfinite(predictions.probabilities).all():
+        raise InputError("there is nothing to score: the model gave no probabilities, or some that are not numbers.")
+    rows = predictions.by_patient()
+    overall, per_class = estimators(rows)
+
+    @functools.cache
+    def bounds(estimator: Estimator) -> list[float] | None:
+        from .intervals import interval  # it loads SciPy
+
+        return interval(estimator)
+
+    def described(named: Mapping[str, Estimator]) -> dict[str, Any]:
+        values: dict[str, Any] = {name: None if np.isnan(one.value) else one.value for name, one in named.items()}
+        return values | ({"intervals": {name: bounds(one) for name, one in named.items()}} if intervals else {})
+
+    counts = np.bincount(rows.labels, minlength=len(rows.classes)).tolist()
+    classes = {name: described(per_class[at]) | {"count": counts[at]} for at, name in enumerate(rows.classes)}
+    cells: dict[str, dict[str, int]] = {}  # only those that are not zero: there may be a thousand classes
+    for (truth, call), count in sorted(collections.Counter(zip(rows.labels, rows.called, strict=True)).items()):
+        cells.setdefault(rows.classes[truth], {})[rows.classes[call]] = count
+    return described(overall) | extent(predictions) | {"per_class": classes, "confusion": cells}
+
+
+def subgroup_scores(predictions: Predictions, by: Sequence[str]) -> dict[str, dict[str, dict[str, Any]]]:
+    """Scores with intervals for each value of each column in `by`."""
+    if not predictions.per_patient:  # then no subgroup is either: its column could follow the label
+        predictions = dataclasses.replace(predictions, patients=None)
+    subgroups = {}
+    for name in by:
+        if name not in predictions.columns:
+            known = ", ".join(map(repr, predictions.columns)) or "no columns beside its images and labels"
+            raise InputError(f"there is no column {name!r} to score by. The data has {known}.")
+        values, numbers = np.unique_inverse(predictions.columns[name])
+        parts = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
+        subgroups[name] = {
+            str(value): score(predictions.take(rows), intervals=True) for value, rows in zip(values, parts, strict=True)
         }
-    return scores | {"count": count, "unit": "images" if predictions.patients is None else "patients"}
+    return subgroups
+
+
+def confusion(rows: Predictions) -> np.ndarray:
+    """Counts [true class, predicted class]."""
+    classes = len(rows.classes)
+    return np.bincount(rows.labels * classes + rows.called, minlength=classes**2).reshape(classes, classes)
+
+
+def _found(rows: Predictions) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """True and false positives as the threshold falls: of the positive class, or of each class against the rest."""
+    for label in range(len(rows.classes)) if rows.positive is None else [rows.positive]:
+        hits, others = Ranking(rows.probabilities[:, label], rows.labels == label).tally()
+        if hits.any() and others.any():
+            yield label, hits.cumsum(), others.cumsum()
+
+
+def roc_curves(rows: Predictions) -> Curves:
+    """False and true positive rates."""
+    return {label: (np.r_[0, false / false[-1]], np.r_[0, true / true[-1]]) for label, true, false in _found(rows)}
+
+
+def precision_recall_curves(rows: Predictions) -> Curves:
+    """Recall and precision."""
+    return {label: (true / true[-1], true / (true + false)) for label, true, false in _found(rows)}
+
+
+def calibration_curve(rows: Predictions) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mean probability, observed share and count in each occupied bin: of the positive class, else the likeliest."""
+    chances, happened = _confidence(rows)
+    if rows.positive is not None:
+        chances, happened = rows.probabilities[:, rows.positive], rows.labels == rows.positive
+    bins = np.unique_inverse(bins_of(chances))[1]
+    counts = np.bincount(bins)
+    return np.bincount(bins, chances) / counts, np.bincount(bins, happened) / counts, counts

@@ -11,7 +11,7 @@ from ..artifacts.model_folder import Trained, classifiers, cpu_weights
 from ..data.pixels import Decoded
 from ..inference.forward import logits, row_logits
 from ..models.heads import Prototypes
-from ..scoring.metrics import Predictions
+from ..scoring.predictions import Predictions
 
 
 def fit_temperature(logits: Tensor, labels: Tensor) -> float:

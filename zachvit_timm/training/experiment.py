@@ -15,7 +15,8 @@ from ..artifacts.record import FORMAT_VERSION, hardware, versions
 from ..data.samples import Source
 from ..data.splits import Split, make_folds, make_split
 from ..inference.forward import predict_rows
-from ..scoring.metrics import Predictions, pooled, score
+from ..scoring.metrics import score
+from ..scoring.predictions import Predictions, pooled
 from ..specs import RunSpec
 from ..storage import digest, file_digest
 from .fitting import Fit, Fitter
@@ -92,9 +93,9 @@ class Experiment:
             "selected_epoch": fit.progress.best_epoch,
             "temperature": fit.temperature,
             "threshold": trained.threshold,
-            "validation": score(validation, trained.positive),
-            "test": score(pooled(tests), trained.positive, intervals=True),
-            "folds": [score(test, trained.positive) for test in tests] if self.folds else None,
+            "validation": score(validation),
+            "test": score(pooled(tests), intervals=True),
+            "folds": [score(test) for test in tests] if self.folds else None,
             "history": fit.progress.history,
             "timing": {
                 "train_seconds": seconds,

@@ -1,10 +1,12 @@
 """`train`: data and settings in, a run folder out."""
 
 import contextlib
+import dataclasses
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..artifacts.model_folder import save_model
 from ..artifacts.provenance import save_seen
@@ -12,10 +14,10 @@ from ..artifacts.record import RECORD
 from ..data.opening import open_source
 from ..errors import InputError
 from ..progress import shown
-from ..scoring.figures import save_report
-from ..scoring.metrics import pooled
+from ..scoring.figures import save_overview
+from ..scoring.predictions import pooled, save_predictions
 from ..specs import RunSpec
-from ..storage import WORK, check_output, output_folder, read_json, save_csv, write_json
+from ..storage import WORK, check_output, output_folder, read_json, write_json
 from .experiment import Experiment, Outcome
 from .fitting import Fitter
 from .loop import start_accelerator
@@ -48,27 +50,11 @@ def train(data: Any, out: str | os.PathLike[str], *, overwrite: bool = False, **
     return read_json(out / RECORD)
 
 
-def _prediction_rows(outcome: Outcome) -> Iterator[list[Any]]:
-    classes, folds = outcome.trained.classes, outcome.record["folds"]
-    yield ["split", "fold", "id", "patient", "true_label", "label", *classes]
-    tests = [("test", at if folds else "", test) for at, test in enumerate(outcome.test, 1)]
-    for split, fold, part in [("validation", "", outcome.validation), *tests]:
-        for at, (row, called) in enumerate(zip(part.probabilities, part.called, strict=True)):
-            patient = "" if part.patients is None else str(part.patients[at])
-            named = classes[part.labels[at]], classes[called]
-            yield [split, fold, part.ids[at], patient, *named, *(f"{p:.6g}" for p in row)]
-
-
 def save_run(outcome: Outcome, folder: Path) -> None:
-    trained = outcome.trained
-    save_model(trained, folder)
+    save_model(outcome.trained, folder)
     save_seen(folder, outcome.trained_on, outcome.reserved)
-    save_csv(folder / "predictions.csv", _prediction_rows(outcome))
-    save_report(
-        folder / "report.png",
-        outcome.record["history"],
-        pooled(outcome.test),
-        trained.classes,
-        trained.positive,
-    )
+    folds = [dataclasses.replace(part, folds=np.full(len(part), str(at))) for at, part in enumerate(outcome.test, 1)]
+    test = pooled(folds if outcome.record["folds"] else outcome.test)
+    save_predictions(folder / "predictions.csv", {"validation": outcome.validation, "test": test})
+    save_overview(folder / "report.png", outcome.record["history"], test)
     write_json(folder / RECORD, outcome.record)
