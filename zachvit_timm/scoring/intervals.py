@@ -7,7 +7,7 @@ right answers is right too, so it claims certainty just where there is least.
 import numpy as np
 from scipy import special
 
-from .estimators import Estimator
+from .estimators import Estimator, Mean
 
 TAIL = 0.025
 UNSEEN = 0.5  # the weight, in groups, of a kind of error that the sample happens to lack
@@ -25,12 +25,24 @@ def _effective_size(estimator: Estimator, share: float) -> float:
     return max(size, (share * (1 - share) + UNSEEN / size) / variance)
 
 
-def interval(estimator: Estimator) -> list[float] | None:
-    if np.isnan(estimator.value):
-        return None
+def _clopper_pearson(estimator: Estimator) -> tuple[float, float]:
     share = min(estimator.value / estimator.highest, 1.0)
     trials = _effective_size(estimator, share)
     hits, misses = share * trials, (1 - share) * trials
     low = special.betaincinv(hits, misses + 1, TAIL) if hits else 0.0
     high = special.betaincinv(hits + 1, misses, 1 - TAIL) if misses else 1.0
-    return [max(0.0, float(low) * estimator.highest - estimator.bias()), float(high) * estimator.highest]
+    return float(low) * estimator.highest - estimator.bias(), float(high) * estimator.highest
+
+
+def interval(estimator: Estimator, known: dict[Estimator, list[float]]) -> list[float] | None:
+    """`known` keeps the intervals found so far, since a class's score is a part of several others."""
+    if estimator not in known and not np.isnan(estimator.value):
+        low, high = _clopper_pearson(estimator)
+        if isinstance(estimator, Mean):
+            # A rare class that is all right or all wrong shows no variance, but its own interval knows better.
+            reaches = np.array([interval(part, known) for part in estimator.parts])
+            reaches -= [[part.value] for part in estimator.parts]
+            down, up = (np.linalg.norm(reaches, axis=0) / len(reaches)).tolist()
+            low, high = min(low, estimator.value - down), max(high, estimator.value + up)
+        known[estimator] = [max(0.0, low), min(estimator.highest, high)]
+    return known.get(estimator)

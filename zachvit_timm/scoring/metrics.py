@@ -2,8 +2,7 @@
 
 import collections
 import dataclasses
-import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,16 +76,15 @@ def score(predictions: Predictions, intervals: bool = False) -> dict[str, Any]:
         raise InputError("there is nothing to score: the model gave no probabilities, or some that are not numbers.")
     rows = predictions.by_patient()
     overall, per_class = estimators(rows)
+    known: dict[Estimator, list[float]] = {}
 
-    @functools.cache
-    def bounds(estimator: Estimator) -> list[float] | None:
-        from .intervals import interval  # it loads SciPy
-
-        return interval(estimator)
-
-    def described(named: Mapping[str, Estimator]) -> dict[str, Any]:
+    def described(named: Estimators) -> dict[str, Any]:
         values: dict[str, Any] = {name: None if np.isnan(one.value) else one.value for name, one in named.items()}
-        return values | ({"intervals": {name: bounds(one) for name, one in named.items()}} if intervals else {})
+        if intervals:
+            from .intervals import interval  # it loads SciPy
+
+            values["intervals"] = {name: interval(one, known) for name, one in named.items()}
+        return values
 
     counts = np.bincount(rows.labels, minlength=len(rows.classes)).tolist()
     classes = {name: described(per_class[at]) | {"count": counts[at]} for at, name in enumerate(rows.classes)}
