@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from zachvit_timm.scoring.predictions import Predictions
+from zachvit_timm.scoring.predictions import Predictions, save_predictions
+from zachvit_timm.storage import write_json
 
 
 def _predictions(labels, probabilities, **fields):
@@ -21,3 +22,17 @@ def _predictions(labels, probabilities, **fields):
 @pytest.fixture(scope="session")
 def predictions():
     return _predictions
+
+
+@pytest.fixture
+def saved(tmp_path):
+    """Writes test predictions as an evaluation folder."""
+
+    def save(name, test):
+        (folder := tmp_path / name).mkdir()
+        positive = None if test.positive is None else test.classes[test.positive]
+        write_json(folder / "evaluation.json", {"data": {"classes": test.classes, "positive_class": positive}})
+        save_predictions(folder / "predictions.csv", {"test": test})
+        return folder
+
+    return save

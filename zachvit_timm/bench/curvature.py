@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ..scoring.significance import holm
 from .records import Contest, Setting
-from .stats import Paired, holm, paired, sign_test
+from .stats import Paired, paired, sign_test
 from .tables import METRIC_NAMES, Table, shown
 
 Head = tuple[str, float]  # geometry and curvature

@@ -26,15 +26,6 @@ def paired(scores: Mapping[int, float], reference: Mapping[int, float]) -> Paire
     return Paired(len(gains), float(gains.mean()), float(gains.mean() / gains.std(ddof=1)), p)
 
 
-def holm(values: Sequence[float | None]) -> list[float | None]:
-    """Holm's step-down adjustment of one family of p-values."""
-    ranked = sorted((p, at) for at, p in enumerate(values) if p is not None)
-    adjusted, highest = list(values), 0.0
-    for rank, (p, at) in enumerate(ranked):
-        adjusted[at] = highest = min(1.0, max(highest, p * (len(ranked) - rank)))
-    return adjusted
-
-
 def sign_test(gains: Sequence[float]) -> float:
     decided = [gain > 0 for gain in gains if abs(gain) > 1e-12]
     return float(stats.binomtest(sum(decided), len(decided)).pvalue) if decided else 1.0

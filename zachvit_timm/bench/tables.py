@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..scoring.significance import holm
 from .records import Contest, Entry, Setting, best
-from .stats import friedman, holm, paired, sign_test
+from .stats import friedman, paired, sign_test
 
 METRIC_NAMES = {"macro_f1": "macro-F1", "roc_auc": "ROC-AUC", "balanced_accuracy": "balanced accuracy"}
 

@@ -13,7 +13,7 @@ def counted(scores: Mapping[str, Any]) -> str:
     return text if groups == count else f"{text} in {groups} group{'s' * (groups != 1)}"
 
 
-def bracketed(low: float, high: float, sign: str = "") -> str:
+def bracketed(low: float, high: float, *, sign: str = "") -> str:
     """With three decimals, or as many as it takes to tell the ends apart."""
     digits = next((digits for digits in range(3, 12) if round(low, digits) != round(high, digits)), 3)
     return f"[{low:{sign}.{digits}f}, {high:{sign}.{digits}f}]"
