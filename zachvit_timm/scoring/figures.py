@@ -25,7 +25,6 @@ _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _TICKS = [0, 0.25, 0.5, 0.75, 1]
 _DASHES = ["-", "--", "-."]
 _LETTER = 0.078  # inches
-_PANELS = (0.05, 0.11, 0.25, 0.81), (0.36, 0.11, 0.26, 0.81), (0.765, 0.27, 0.225, 0.65)
 
 
 @contextlib.contextmanager
@@ -46,11 +45,22 @@ def drawing(path: Path, inches: tuple[float, float], **options: Any) -> Iterator
         figure.savefig(path)
 
 
+def _room_for(names: Sequence[str]) -> tuple[float, float]:
+    """Inches left of a confusion matrix and below it. A layout engine would draw everything twice."""
+    longest = _LETTER * max(map(width, names)) if len(names) <= MOST_NAMED else 0.3
+    return 0.45 + longest, 0.55 + 0.7 * longest
+
+
 def save_overview(path: Path, history: Sequence[Mapping[str, Any]], test: Predictions) -> None:
     """One picture with no ids or images, which can be published."""
     test, names = test.by_patient(), drawable_names(test.classes)
-    with drawing(path, (14, 4.8)) as figure:
-        learning, roc, matrix = map(figure.add_axes, _PANELS)
+    left, below = _room_for(names)
+    wide, high = 12.5 + left, 3.9 + below
+    panels = (0.8, 0.55, 3.5), (5.1, 0.55, 3.5), (8.8 + left, below, 3.5)  # from the left and the bottom, and width
+    with drawing(path, (wide, high)) as figure:
+        learning, roc, matrix = (
+            figure.add_axes((x / wide, y / high, across / wide, 1 - (y + 0.4) / high)) for x, y, across in panels
+        )
         for key in ("train_loss", "validation_loss"):
             if points := [(entry["epoch"], entry[key]) for entry in history if entry[key] is not None]:
                 learning.plot(*zip(*points, strict=True), marker=".", label=key.removesuffix("_loss"))
@@ -64,11 +74,9 @@ def save_overview(path: Path, history: Sequence[Mapping[str, Any]], test: Predic
 
 
 def save_figures(folder: Path, test: Predictions) -> dict[str, Path]:
-    """One SVG file for each figure, by name. Margins are reckoned here: a layout engine would draw it all twice."""
+    """One SVG file for each figure, by name."""
     test, names = test.by_patient(), short_names(test.classes)
-    named = len(names) <= MOST_NAMED
-    longest = _LETTER * max(map(width, names)) if named else 0.3
-    columns = 2 if longest < 1.3 else 1
+    named, columns = len(names) <= MOST_NAMED, 2 if max(map(width, names)) <= 16 else 1
     legend = {"loc": "upper left", "bbox_to_anchor": (-0.18, -0.15), "ncols": columns}
     lines = 0 if not named else 1 if test.positive is not None else -(-len(names) // columns)
     paths = {name: folder / f"{name}.svg" for name in ("roc", "precision_recall", "calibration", "confusion")}
@@ -85,8 +93,8 @@ def save_figures(folder: Path, test: Predictions) -> dict[str, Path]:
         _draw_precision_recall(axes, test, names, **legend)
     with square("calibration", 0.7, 0.55) as axes:
         _draw_calibration(axes, test, names)
-    side = max(3.4 - longest, 0.36 * len(names)) if named else 3.1
-    with square("confusion", 0.45 + longest, 0.55 + 0.7 * longest, side) as axes:
+    left, below = _room_for(names)
+    with square("confusion", left, below, max(3.8 - left, 0.36 * len(names) * named)) as axes:
         _draw_confusion(axes, test, names)
     return paths
 

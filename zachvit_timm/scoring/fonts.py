@@ -23,7 +23,8 @@ def _letters(family: str) -> frozenset[int]:
 def _family_with(letter: str) -> str | None:
     if ord(letter) in _letters(DEFAULT):
         return DEFAULT
-    installed = {font.name for font in font_manager.fontManager.ttflist if font.weight == 400}
+    fonts = font_manager.fontManager.ttflist
+    installed = {font.name for font in fonts if (font.weight, font.style, font.stretch) == (400, "normal", "normal")}
     # A last-resort font has a box for every letter.
     families = sorted(name for name in installed if "lastresort" not in name.lower().replace(" ", ""))
     return next((family for family in families if ord(letter) in _letters(family)), None)
