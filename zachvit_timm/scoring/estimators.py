@@ -52,6 +52,12 @@ class Estimator(abc.ABC):
     def value(self) -> float:
         return float(self.at(np.ones(len(self.groups))))
 
+    @functools.cached_property
+    def variance(self) -> float:
+        """Between samples of as many groups, to first order."""
+        totals = np.bincount(self.groups, self.influence())
+        return float(totals @ totals)
+
 
 class Ratio(Estimator):
     """One sum over the rows divided by another: a proportion, a mean or an F1 score."""
