@@ -5,6 +5,7 @@ from .lazy import lazy_names
 __getattr__ = lazy_names(
     __package__,
     train="training.run",
+    pretrain="training.pretraining",
     demo="training.demo",
     evaluate="inference.evaluation",
     predict="inference.prediction",

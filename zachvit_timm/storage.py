@@ -37,6 +37,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def _unfinished(folder: Path) -> str | None:
+    """The marker of the output that an interrupted command was writing. Without a note, only `train` leaves work."""
+    note = folder / WORK / "marker"
+    return note.read_text() if note.is_file() else "run.json" if (folder / WORK).exists() else None
+
+
 def check_output(folder: Path, marker: str, overwrite: bool) -> None:
     """Refuse a folder that holds finished output, or somebody else's files."""
     if folder.exists() and not folder.is_dir():
@@ -44,7 +50,9 @@ def check_output(folder: Path, marker: str, overwrite: bool) -> None:
     if (folder / marker).exists():
         if not overwrite:
             raise InputError(f"{folder}: already holds finished output. Choose another folder, or pass --overwrite.")
-    elif not (folder / WORK).exists() and any(path.name[0] != "." for path in folder.glob("*")):
+    elif (owner := _unfinished(folder)) not in (None, marker):
+        raise InputError(f"{folder}: holds another command's unfinished work. Finish that, or choose another folder.")
+    elif not owner and any(path.name[0] != "." for path in folder.glob("*")):
         raise InputError(f"{folder}: is not empty, and has no {marker}. Choose a new or empty folder.")
 
 
@@ -58,10 +66,10 @@ def check_output_file(path: Path, suffix: str, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = "") -> Iterator[Path]:
+def output_folder(folder: Path, marker: str, overwrite: bool, stale: Iterable[str] = ()) -> Iterator[Path]:
     """Yield an empty staging folder, whose files move into `folder` if the block succeeds, `marker` last.
 
-    They replace the earlier output, including its files that match `stale`. Beside the staging folder is room
+    They replace the earlier output, including its files named in `stale`. Beside the staging folder is room
     for checkpoints, which outlive a failure.
     """
     check_output(folder, marker, overwrite)
@@ -77,18 +85,18 @@ def output_folder(folder: Path, marker: str, overwrite: bool, stale: str = "") -
     try:
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
+        write_text(work / "marker", marker)
         yield stage
-        for path in [folder / marker, *(folder.glob(stale) if stale else ())]:
-            path.unlink(missing_ok=True)
-        for path in sorted(stage.iterdir(), key=lambda path: path.name == marker):
-            if path.is_dir():
-                shutil.rmtree(folder / path.name, ignore_errors=True)
-            path.replace(folder / path.name)
+        for name in (marker, *stale):
+            (folder / name).unlink(missing_ok=True)
+        for path in sorted(filter(Path.is_file, stage.rglob("*")), key=lambda path: path == stage / marker):
+            (target := folder / path.relative_to(stage)).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(target)
         finished = True
     finally:
         shutil.rmtree(stage, ignore_errors=True)
         lock.release()
-        if finished or {path.name for path in work.iterdir()} <= {"lock"}:
+        if finished or {path.name for path in work.iterdir()} <= {"lock", "marker"}:
             shutil.rmtree(folder if is_new and not any(folder.glob("[!.]*")) else work, ignore_errors=True)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import safetensors.torch
 import timm
 import torch
@@ -16,12 +15,13 @@ from torch import nn
 
 from .. import models  # noqa: F401 (registers them)
 from ..data.names import choose_positive, listed
-from ..data.opening import is_hub_id
 from ..errors import InputError, blame
+from ..hub_names import hub_hint, hub_id
+from ..models.traits import Traits, traits_of
 from ..specs import Layout, Preprocess
 from ..storage import check_format, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no scale
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _DESCRIBES_OLD_WEIGHTS = ("tag", "label_names", "label_descriptions", "description", "notes", "origin_url")
 
@@ -45,16 +45,9 @@ class Trained:
     def positive(self) -> int | None:
         return None if self.positive_class is None else self.classes.index(self.positive_class)
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """The class to call for each row."""
-        return (probabilities + self.head_start()).argmax(1)
-
-    def head_start(self) -> np.ndarray:
-        """What to add to the probabilities so that the largest is the class to call."""
-        lead = np.zeros(len(self.classes))
-        if self.threshold is not None:
-            lead[self.positive] = 1 - 2 * self.threshold
-        return lead
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.model.pretrained_cfg["architecture"])
 
 
 def classifiers(model: Any) -> list[nn.Module]:
@@ -69,7 +62,9 @@ def cpu_weights(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
 def save_model(trained: Trained, folder: Path) -> None:
     """Write the files that timm's `local-dir:` and transformers' `from_pretrained` read."""
     preprocess = trained.preprocess
-    save_config_for_hf(trained.model, folder / CONFIG, {"label_names": list(trained.classes)})
+    save_config_for_hf(
+        trained.model, folder / CONFIG, {"label_names": list(trained.classes)} if trained.classes else {}
+    )
     config = read_json(folder / CONFIG)
     config.get("model_args", {}).pop("num_classes", None)  # transformers passes it too, and would fail
     for name in (*_DESCRIBES_OLD_WEIGHTS, "test_input_size", "test_crop_pct"):
@@ -81,17 +76,14 @@ def save_model(trained: Trained, folder: Path) -> None:
         "positive_class": trained.positive_class,
         "threshold": trained.threshold,
         "layout": layout,
+        "scale": preprocess.scale,
     }
     write_json(folder / CONFIG, config)
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(cpu_weights(trained.model.state_dict()), {"format": "pt"}))
 
 
-def is_on_hub(name: str) -> bool:
-    return name.startswith(("hf-hub:", "hf_hub:")) or is_hub_id(name)
-
-
 def locate(name: str | os.PathLike[str]) -> Path | str:
-    """A model folder, fetched first if `name` is a Hub id, or else a name in timm's registry."""
+    """A model folder, fetched first if `name` is `hf-hub:OWNER/NAME`, or else a name in timm's registry."""
     name = str(name).removeprefix("local-dir:")
     path = Path(name).expanduser()
     registered = "/" not in name and timm.is_model(name)
@@ -101,17 +93,17 @@ def locate(name: str | os.PathLike[str]) -> Path | str:
         return path
     if registered:
         return name
-    if is_on_hub(name):
+    if on_hub := hub_id(name):
         from huggingface_hub import hf_hub_download
 
-        repo, _, revision = name.rpartition(":")[2].partition("@")
-        with blame(name, "is not a folder, and cannot be fetched from the Hub"):
+        repo, _, revision = on_hub.partition("@")
+        with blame(name, "cannot be fetched from the Hub"):
             folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
             hf_hub_download(repo, WEIGHTS, revision=folder.name)
         return folder
     close = difflib.get_close_matches(name, timm.list_models(), 3)
-    hint = f" Did you mean {listed(close)}?" if close else ""
-    raise InputError(f"{name}: is not a model folder, a timm model or a Hub id.{hint}")
+    hint = f" Did you mean {listed(close)}?" if close else hub_hint(name)
+    raise InputError(f"{name}: is not a model folder or a timm model.{hint}")
 
 
 def create_model(where: Path | str, pretrained: bool, **arguments: Any) -> Any:
@@ -131,6 +123,27 @@ def stored_layout(where: Path | str) -> Layout | None:
     return Layout(**layout) if layout else None
 
 
+def stored_scale(where: Path | str) -> tuple[float, float] | None:
+    scale = stored_settings(where).get("scale")
+    return (scale[0], scale[1]) if scale else None
+
+
+def described(where: Path | str) -> tuple[Traits, dict[str, Any]]:
+    """A model's traits and timm's configuration of it, without building it."""
+    with blame(where, "is not a timm model"):
+        if isinstance(where, Path):
+            config = read_json(where / CONFIG)
+            return traits_of(config["architecture"]), config.get("pretrained_cfg", config)
+        registered = timm.get_pretrained_cfg(where)
+        return traits_of(where.partition(".")[0]), registered.to_dict() if registered else {}
+
+
+def size_arguments(where: Path | str, size: int | None) -> dict[str, Any]:
+    """`img_size` for the models that need it, and for ours that check it."""
+    traits, config = described(where)
+    return {"img_size": size} if traits.sized or config.get("fixed_input_size") else {}
+
+
 def stored_preprocess(model: Any) -> Preprocess:
     config = timm.data.resolve_model_data_config(model)
     config |= {name: tuple(config[name]) for name in ("input_size", "mean", "std")}
@@ -146,11 +159,11 @@ def load_model(name: str | os.PathLike[str] | Trained) -> Trained:
     if isinstance(where, str):
         with blame(name, "cannot be loaded"):
             config = timm.get_pretrained_cfg(where)
-        if not (config and config.has_weights) or (where.startswith("zachbase_") and not config.label_names):
+        if not (config and config.has_weights) or (described(where)[0].own and not config.label_names):
             raise InputError(f"{name}: has no trained classifier. Train it first: zachvit train DATA --model {name}")
     model = create_model(where, pretrained=True).eval()
     classes = _class_names(model, name)
-    preprocess = dataclasses.replace(stored_preprocess(model), layout=stored_layout(where))
+    preprocess = dataclasses.replace(stored_preprocess(model), layout=stored_layout(where), scale=stored_scale(where))
     positive = stored.get("positive_class") or choose_positive(classes)
     return Trained(
         model, classes, preprocess, positive, stored.get("threshold"), where if isinstance(where, Path) else None
@@ -164,7 +177,7 @@ def _class_names(model: Any, name: object) -> tuple[str, ...]:
     if not names and (subset := timm.data.infer_imagenet_subset(model)):
         names = timm.data.ImageNetInfo(subset).label_descriptions()
     if not model.num_classes:
-        raise InputError(f"{name}: has no classifier. Train one first: zachvit train DATA --model {name} --pretrained")
+        raise InputError(f"{name}: has no classifier. Train one first: zachvit train DATA --model {name}")
     if model.num_classes == 1:  # one logit, named after the positive class
         positive = names[-1] if names else "positive"
         return f"not {positive}", positive

@@ -10,13 +10,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..artifacts.model_folder import create_model, locate, stored_preprocess
+from ..artifacts.model_folder import create_model, locate, size_arguments, stored_preprocess
 from ..artifacts.record import hardware
 from ..errors import InputError, blame
 from ..inference.forward import default_device
 from ..progress import track
 from ..specs import RunSpec
-from ..training.plan import size_arguments
 
 
 def training_step(model: Any, images: Tensor) -> Callable[[], None]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..artifacts.record import FORMAT_VERSION, RECORD
+from ..artifacts.record import RECORD, current_record
 from ..errors import InputError, blame
-from ..storage import WORK, check_format, digest, read_json
+from ..storage import WORK, digest, read_json
 
 RECORDS = "records.jsonl"
 Record = dict[str, Any]
@@ -38,7 +38,7 @@ def read_records(folders: Iterable[str | Path]) -> list[Record]:
             raise InputError(f"{folder}: holds no {RECORD} or {RECORDS}.")
         for path, record in found:
             with blame(path, "is not a whole run record"):
-                check_format(record, FORMAT_VERSION, path)
+                record = dict(current_record(record, path))
                 unnamed = {"dataset": f"data {record['data']['fingerprint'][:6]}", "latency_ms": None, "roc": None}
                 kept = {key: record[key] for key in (*_KEPT, "versions")} | {"bench": record.get("bench", unnamed)}
                 records[run_key(record)] = kept
@@ -118,7 +118,7 @@ def _entry_key(record: Record) -> tuple[str, str, str]:
     start = "pretrained" if pretrained else "from scratch"
     if settings["teacher"]:
         start = f"{'pretrained, ' * pretrained}distilled from {settings['teacher']}"
-    exams = f", {recipe['layout']['kind']}, SSDA {recipe['ssda']}" if record["test"]["unit"] == "patients" else ""
+    exams = f", {recipe['layout']['kind']}, SSDA {recipe['ssda']}" if record["data"]["exams"] else ""
     threshold = f", sensitivity {settings['sensitivity']}" if settings["sensitivity"] else ""
     return settings["model"], start, settings["recipe"] + exams + threshold
 

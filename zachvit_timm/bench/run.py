@@ -1,29 +1,26 @@
 """One run of a suite: an ordinary run folder, whose record also has what the leaderboard shows."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
-from ..artifacts.record import RECORD
+from ..artifacts.record import RECORD, RunRecord
 from ..scoring.metrics import roc_curves
-from ..scoring.predictions import pooled
 from ..storage import WORK, output_folder
 from ..training.experiment import Experiment
-from ..training.fitting import Fitter
 from ..training.run import save_run
 from .efficiency import inference_step, time_calls
 
 ROC_POINTS = 41
 
 
-def run_experiment(experiment: Experiment, fitter: Fitter, dataset: str, folder: Path) -> dict[str, Any]:
+def run_experiment(experiment: Experiment, dataset: str, folder: Path) -> RunRecord:
     with output_folder(folder, RECORD, overwrite=False) as stage:
-        outcome = experiment.run(fitter, folder / WORK)
+        outcome = experiment.run(folder / WORK)
         trained, rates = outcome.trained, np.linspace(0, 1, ROC_POINTS)
-        image = torch.zeros(1, *trained.preprocess.input_size, device=fitter.device)
-        curves = roc_curves(pooled(outcome.test).by_patient()).values()
+        image = torch.zeros(1, *trained.preprocess.input_size, device=experiment.workspace.device)
+        curves = roc_curves(outcome.test.by_patient()).values()
         outcome.record["bench"] = {
             "dataset": dataset,
             "latency_ms": 1e3 * time_calls(inference_step(trained.model, image), 0.05)[1],

@@ -11,13 +11,14 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from ..artifacts.model_folder import is_on_hub, locate
+from ..artifacts.model_folder import locate
 from ..data.lung.regimes import Regime
 from ..data.names import listed
 from ..errors import InputError, blame
+from ..hub_names import hub_id
 from ..specs import RunSpec, override
-from ..training.plan import check_curvature
-from ..training.recipes import named_recipe
+from ..training.recipes import RECIPES, read_recipe
+from ..training.start import find_start
 
 MAX_RUNS = 100_000
 _SETTINGS = [field.name for field in dataclasses.fields(RunSpec) if field.name != "seed"]
@@ -37,7 +38,7 @@ class Job:
             for name, value in vars(self.spec).items()
             if value != getattr(plain, name) or name == "seed"
         ]
-        return " ".join([self.dataset, self.spec.model, *changed])
+        return " ".join([self.dataset, self.spec.model or "default", *changed])
 
 
 def _check_keys(table: Any, allowed: Collection[str], where: str) -> dict[str, Any]:
@@ -52,10 +53,11 @@ def _check_keys(table: Any, allowed: Collection[str], where: str) -> dict[str, A
 
 
 def _choices(name: str, value: Any) -> list[Any]:
-    """A list gives one run for each of its values, except for the four numbers of a region."""
+    """A list gives one run for each of its values, except for the columns of `by` and the four numbers of a region."""
     if value == []:
         raise InputError(f"{name} is an empty list.")
-    return value if isinstance(value, list) and not (name == "roi" and isinstance(value[0], int)) else [value]
+    is_one = not isinstance(value, list) or name == "by" or (name == "roi" and isinstance(value[0], int))
+    return [value] if is_one else value
 
 
 def _beside(folder: Path, name: Any) -> Any:
@@ -64,13 +66,12 @@ def _beside(folder: Path, name: Any) -> Any:
 
 
 def _checked(spec: RunSpec) -> RunSpec:
-    override(named_recipe(spec.recipe).layout, kind=spec.layout)
+    override(RECIPES[read_recipe(spec.recipe)[0]].layout, kind=spec.layout)
     Regime.parse(spec.ssda or "VIS")
-    for name in filter(None, (spec.teacher, spec.model)):
-        if not is_on_hub(name):
-            where = locate(name)
-            if name == spec.model:
-                check_curvature(spec, where)
+    if spec.teacher and not hub_id(spec.teacher):
+        locate(spec.teacher)
+    if not hub_id(spec.model or ""):
+        find_start(spec)
     return spec
 
 
@@ -96,7 +97,8 @@ def _jobs(suite: dict[str, Any], folder: Path, replacement: Mapping[str, str]) -
             settings = dict(zip(axes, values, strict=True))
             dataset = settings.pop("data")
             settings |= {
-                key: _beside(folder, settings[key]) for key in {"model", "teacher", "unlabelled"} & {*settings}
+                key: _beside(folder, settings[key])
+                for key in {"model", "teacher", "unlabelled", "recipe"} & {*settings}
             }
             if dataset in datasets:
                 jobs.append(Job(dataset, datasets[dataset], _checked(RunSpec(**settings))))

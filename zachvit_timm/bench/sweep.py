@@ -6,7 +6,6 @@ import json
 import logging
 import multiprocessing
 import os
-import shutil
 import sys
 import threading
 import time
@@ -18,12 +17,14 @@ import filelock
 import torch
 
 from ..artifacts.record import RECORD
-from ..data.opening import open_source
+from ..data.opening import list_rows
+from ..data.samples import Samples, check
 from ..errors import InputError
 from ..progress import shown
 from ..storage import WORK, digest, write_json
 from ..training.experiment import Experiment
-from ..training.fitting import Fitter
+from ..training.processes import Processes
+from ..training.workspace import Workspace
 from .run import run_experiment
 from .suite import Job, read_suite
 
@@ -40,7 +41,7 @@ class _Worker:
     def __init__(self, out: Path, device: torch.device, started: float) -> None:
         self.out, self.device, self.started = out, device, started
 
-    def attempt(self, job: Job, fitter: Fitter | Exception, wait: bool) -> Path | str | None:
+    def attempt(self, job: Job, samples: Samples | Exception, workspace: Workspace, wait: bool) -> Path | str | None:
         """The run's folder, or why it failed, or None if another process has it and `wait` is false."""
         failure = self.out / "failed" / f"{digest(str(job), job.data)}.json"
         lock = filelock.FileLock(self.out / WORK / f"{failure.stem}.lock")
@@ -52,9 +53,9 @@ class _Worker:
             if failure.exists() and (earlier := json.loads(failure.read_text()))["time"] >= self.started:
                 return str(earlier["error"])  # another process of this sweep has tried it
             try:
-                if isinstance(fitter, Exception):
-                    raise fitter
-                folder = self._finish(job, fitter)
+                if isinstance(samples, Exception):
+                    raise samples
+                folder = self._finish(job, samples, workspace)
             except Exception as error:
                 cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
                 failure.parent.mkdir(exist_ok=True)
@@ -65,24 +66,26 @@ class _Worker:
         finally:
             lock.release()
 
-    def _finish(self, job: Job, fitter: Fitter) -> Path:
-        experiment = Experiment(job.spec, fitter.source)
+    def _finish(self, job: Job, samples: Samples, workspace: Workspace) -> Path:
+        experiment = Experiment(job.spec, samples, workspace)
         folder = self.out / "runs" / digest(experiment.key, job.dataset)
         if not (folder / RECORD).exists():
             with shown(False):
-                record = run_experiment(experiment, fitter, job.dataset, folder)
+                record = run_experiment(experiment, job.dataset, folder)
             _LOG.info("%s: done in %.0f s", job, record["timing"]["total_seconds"])
         return folder
 
     def work(self, jobs: Sequence[Job], wait: bool) -> Iterator[Path | str | None]:
-        for data, same in itertools.groupby(jobs, lambda job: job.data):
-            fitter: Fitter | Exception
+        for (data, columns), same in itertools.groupby(jobs, lambda job: (job.data, job.spec.columns)):
+            samples: Samples | Exception
             try:
                 with filelock.FileLock(self.out / WORK / f"{digest(data)}.lock"):  # one download is enough
-                    fitter = Fitter(open_source(data), self.device, shared=self.out / WORK / "pixels")
+                    listing = list_rows(data, columns)
+                samples = check(listing, columns)
             except Exception as error:
-                fitter = error
-            yield from (self.attempt(job, fitter, wait) for job in same)
+                samples = error
+            workspace = Workspace(Processes(self.device), self.out / WORK / "pixels")
+            yield from (self.attempt(job, samples, workspace, wait) for job in same)
 
 
 @contextlib.contextmanager
@@ -148,6 +151,8 @@ def bench(
         for helper in helpers:
             helper.kill()
             helper.join()
-    shutil.rmtree(out / WORK / "pixels", ignore_errors=True)
+    for path in (out / WORK / "pixels").glob("*"):  # another sweep that uses one keeps its open copy
+        if path.suffix != ".lock":
+            path.unlink(missing_ok=True)
     failed = {str(job): result for job, result in results.items() if isinstance(result, str)}
     return Sweep([result for result in results.values() if isinstance(result, Path)], failed)

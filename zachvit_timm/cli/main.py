@@ -11,9 +11,9 @@ from typing import Any, TextIO
 
 from .. import __version__
 from ..errors import InputError
-from . import bench, compare, demo, evaluate, explain, export, leaderboard, predict, prepare, push, speed, train
+from . import bench, demo, evaluate, explain, export, leaderboard, predict, prepare, pretrain, push, speed, train
 
-COMMANDS = demo, train, evaluate, compare, predict, prepare, explain, export, push, bench, leaderboard, speed
+COMMANDS = demo, train, pretrain, evaluate, predict, prepare, explain, export, push, bench, leaderboard, speed
 
 
 class _Output:

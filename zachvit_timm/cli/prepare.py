@@ -4,13 +4,14 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from .shared import add_exam_options, add_output
+from .shared import add_columns, add_exam_options, add_output
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("manifest", metavar="MANIFEST", help="a CSV or xlsx table with patient, view, path and label")
     add_output(parser, "DIR")
     parser.add_argument("--image-size", type=int, dest="size", metavar="PIXELS", help="(default: 224)")
+    add_columns(parser, images=False)
     add_exam_options(parser)
 
 

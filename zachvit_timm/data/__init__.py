@@ -3,5 +3,5 @@
 from ..lazy import lazy_names
 
 __getattr__ = lazy_names(
-    __name__, SSDA="lung.ssda", load_exams="lung.exams", prepare="lung.prepared", read_clip="media.clips"
+    __name__, SSDA="lung.ssda", load_exams="lung.exams", prepare="lung.preparing", read_clip="media.clips"
 )

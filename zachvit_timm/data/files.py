@@ -1,48 +1,28 @@
 """The files of a folder that can be data."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from ..errors import InputError
 from .names import natural
 
-_CLUTTER = {
-    "thumbs.db",
-    "desktop.ini",
-    "__macosx",
-    "license",
-    "licence",
-    "readme",
-    "icon\r",
-    "@eadir",
-    "dicomdir",
-}
-_DOCUMENTS = {
-    ".txt",
-    ".md",
-    ".csv",
-    ".tsv",
-    ".json",
-    ".jsonl",
-    ".xml",
-    ".yaml",
-    ".yml",
-    ".xls",
-    ".xlsx",
-    ".log",
-}
+_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "license", "licence", "readme", "icon\r", "@eadir", "dicomdir"}
+_DOCUMENTS = {".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".xls", ".xlsx", ".log"}
 _DOCUMENTS |= {".doc", ".docx", ".pdf", ".html", ".ini", ".db", ".py", ".ipynb"}
 
 
+def is_clutter(name: str) -> bool:
+    """Hidden, or left by an operating system."""
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def is_document(file: PurePath) -> bool:
+    return file.suffix.lower() in _DOCUMENTS
+
+
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in natural order, without hidden files, system clutter and documents."""
-    kept = [
-        path
-        for path in folder.iterdir()
-        if not path.name.startswith(".")
-        and path.name.lower() not in _CLUTTER
-        and (path.suffix.lower() not in _DOCUMENTS or path.is_dir())
-    ]
+    """What a folder holds, in natural order, without clutter and documents."""
+    kept = [path for path in folder.iterdir() if not is_clutter(path.name) and (not is_document(path) or path.is_dir())]
     return sorted(kept, key=lambda path: (natural(path.name), path.name))
 
 

@@ -1,6 +1,7 @@
-"""Names as people type them: classes, splits and files."""
+"""Names as people type them: classes, patients and files."""
 
 import collections
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,28 +11,8 @@ import numpy as np
 from ..errors import InputError
 
 MAX_CLASSES = 1000
-PARTS = ("train", "validation", "test")
-_PART_NAMES = {
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "dev": "validation",
-    "testing": "test",
-}
-_POSITIVE = {
-    "malignant",
-    "abnormal",
-    "positive",
-    "pos",
-    "yes",
-    "true",
-    "1",
-    "cancer",
-    "tumor",
-    "tumour",
-    "disease",
-}
-_NEGATIVE = {"normal", "benign", "negative", "neg", "healthy", "control", "no", "non", "not", "false", "0"}
+_POSITIVE = {"malignant", "abnormal", "positive", "pos", "yes", "true"}
+_NEGATIVE = {"normal", "benign", "negative", "neg", "healthy", "control", "no", "non", "not", "free", "false"}
 
 
 def canonical(name: str) -> str:
@@ -44,10 +25,9 @@ def natural(name: str) -> list[str | int]:
     return [int(piece) if at % 2 else piece for at, piece in enumerate(re.split(r"(\d+)", canonical(name)))]
 
 
-def part_named(name: str) -> str | None:
-    """The split that a folder, file or cell names, if any."""
-    name = canonical(name)
-    return name if name in PARTS else _PART_NAMES.get(name)
+def file_text(name: str) -> str:
+    """A file's name as text that can be stored. Bytes that are not UTF-8 are spelled out, as in `b\\xe9nin`."""
+    return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
 def spellings(names: Iterable[str]) -> dict[str, str]:
@@ -58,9 +38,18 @@ def spellings(names: Iterable[str]) -> dict[str, str]:
     return chosen
 
 
-def encode_labels(names: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    """The classes in natural order, and each name's index among them."""
-    classes = tuple(sorted(spellings(names).values(), key=natural))
+def unified(names: Sequence[str]) -> list[str]:
+    """Each name in its commonest spelling."""
+    chosen = spellings(names)
+    return [chosen[canonical(name)] for name in names]
+
+
+def encode_labels(names: Sequence[str], declared: Sequence[str] = ()) -> tuple[tuple[str, ...], np.ndarray]:
+    """The classes, in the publisher's `declared` order or else a natural one, and each name's index among them."""
+    places = {canonical(name): at for at, name in enumerate(declared)}
+    classes = tuple(
+        sorted(spellings(names).values(), key=lambda name: (places.get(canonical(name), -1), natural(name)))
+    )
     index = {canonical(name): at for at, name in enumerate(classes)}
     return classes, np.array([index[canonical(name)] for name in names], np.int64)
 
@@ -74,7 +63,7 @@ def match_classes(names: Sequence[str], classes: Sequence[str], origin: object) 
 
 
 def choose_positive(classes: Sequence[str], wanted: str | None = None) -> str | None:
-    """Of two classes: the one asked for, else the one whose name reads as a finding, else the second."""
+    """Of two classes: the one asked for, else the one that is evident from the names, else None."""
     if len(classes) != 2:
         if wanted is not None:
             raise InputError(f"a positive class needs two classes, and there are {len(classes)}.")
@@ -84,9 +73,9 @@ def choose_positive(classes: Sequence[str], wanted: str | None = None) -> str | 
 
     def finding(name: str) -> int:
         words = set(re.findall(r"[^\W_]+", canonical(name)))
-        return -1 if words & _NEGATIVE else int(bool(words & _POSITIVE))
+        return -1 if words & _NEGATIVE or name in ("0", "-1") else int(bool(words & _POSITIVE))
 
-    return classes[0] if finding(classes[0]) > finding(classes[1]) else classes[1]
+    return None if finding(classes[0]) == finding(classes[1]) else max(classes, key=finding)
 
 
 def listed(names: Iterable[object], most: int = 10) -> str:

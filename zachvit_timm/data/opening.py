@@ -1,88 +1,98 @@
-"""Whatever a user gives as DATA, to a `Source`."""
+"""Whatever a user gives as DATA, to the reader that lists it."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, blame
+from ..hub_names import hub_hint, hub_id
+from ..specs import Columns
+from .columns import part_named
 from .files import entries
-from .lung.manifest import MANIFEST_SUFFIXES
+from .lung.exams import manifest_listing
+from .lung.manifest import is_manifest
 from .readers import medmnist
-from .readers.folders import folder_source
-from .readers.npz import npz_source
-from .samples import Source
+from .readers.folders import folder_listing, zip_listing
+from .readers.image_sheets import metadata_listing, sheet_listing
+from .readers.listing import Listing
+from .readers.npz import npz_listing
+from .readers.sheets import SHEET_SUFFIXES, read_sheet
 
 
-def is_hub_id(name: str) -> bool:
-    """True for `owner/name`, unless `owner` is a folder here: then it is a mistyped path."""
-    named_like_a_file = Path(name).suffix.lower() in (".npz", ".parquet", *MANIFEST_SUFFIXES)
-    shaped = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)
-    return bool(shaped) and not named_like_a_file and not Path(name).parent.exists()
+def list_rows(data: Any, columns: Columns = Columns(), labelled: bool = True) -> Listing:  # noqa: B008 (frozen)
+    """`data` is a path, a MedMNIST name, `hf-hub:OWNER/NAME[/CONFIG]`, a `DatasetDict` or a `Dataset`.
 
-
-def open_source(data: Any, labelled: bool = True) -> Source:
-    """`data` is a path, a MedMNIST name, a Hub dataset id, a `DatasetDict` or a `Dataset`.
-
-    Unless `labelled`, tables and archives need no labels, and those they have are ignored.
+    Unless `labelled`, it needs no labels.
     """
-    if isinstance(data, Source):
-        return data
     if not isinstance(data, str | os.PathLike):
-        return _from_datasets("the data set", data)
+        return _from_datasets("the data set", data, columns, labelled)
     name, path = str(data), Path(data).expanduser()
-    if path.is_dir():
-        return _from_folder(path, labelled)
-    if path.exists():
-        return _from_file(path, labelled)
-    if parsed := medmnist.parse_name(name):
-        return npz_source(medmnist.fetch(*parsed))
-    if is_hub_id(name):
+    if on_hub := hub_id(name):
         import datasets
 
-        with blame(name, "is not a file or folder, and cannot be loaded from the Hub"):
-            return _from_datasets(name, datasets.load_dataset(name))
-    raise InputError(f"{name}: no such file or folder, and it is not a MedMNIST name or a Hub dataset id.")
+        owner, *rest = on_hub.split("/", 2)
+        with blame(name, "cannot be loaded from the Hub"):
+            return _from_datasets(
+                name, datasets.load_dataset("/".join([owner, *rest[:1]]), *rest[1:]), columns, labelled
+            )
+    if path.is_dir():
+        return _from_folder(path, columns, labelled)
+    if path.exists():
+        return _from_file(path, columns, labelled)
+    if parsed := medmnist.parse_name(name):
+        return npz_listing(medmnist.fetch(*parsed), columns, labelled)
+    raise InputError(f"{name}: no such file or folder, and it is not a MedMNIST name.{hub_hint(name)}")
 
 
-def _from_datasets(origin: str, data: Any) -> Source:
-    from .readers.tables import dataset_source
+def _from_datasets(origin: str, data: Any, columns: Columns, labelled: bool) -> Listing:
+    from .readers.tables import dataset_listing
 
     splits = data if isinstance(data, Mapping) else {"": data}
-    if not splits or not all(hasattr(split, "_fingerprint") for split in splits.values()):
+    if not splits or not all(hasattr(split, "to_iterable_dataset") for split in splits.values()):
         raise InputError(f"{origin}: expected a path, a name, a DatasetDict or a Dataset (not a streaming one).")
-    return dataset_source(origin, splits)
+    return dataset_listing(origin, splits, columns, labelled)
 
 
-def _from_file(path: Path, labelled: bool) -> Source:
+def _from_parquet(origin: Path, paths: list[Path], columns: Columns, labelled: bool) -> Listing:
+    from .readers.tables import parquet_listing
+
+    return parquet_listing(origin, paths, columns, labelled)
+
+
+def _from_file(path: Path, columns: Columns, labelled: bool) -> Listing:
     suffix = path.suffix.lower()
     if suffix == ".npz":
-        return npz_source(path, labelled)
+        return npz_listing(path, columns, labelled)
+    if suffix == ".zip":
+        return zip_listing(path, labelled)
     if suffix == ".parquet":
-        from .readers.tables import parquet_source
-
-        return parquet_source(path, [path], labelled)
-    if suffix in MANIFEST_SUFFIXES:
-        from .lung.exams import manifest_source
-
-        return manifest_source(path)
-    raise InputError(f"{path}: expected a folder, or an .npz, .parquet, .csv or .xlsx file.")
+        return _from_parquet(path, [path], columns, labelled)
+    if suffix in SHEET_SUFFIXES:
+        sheet = read_sheet(path, columns, ["label"] if labelled else [])
+        return manifest_listing(sheet, labelled) if is_manifest(sheet, columns) else sheet_listing(sheet, labelled)
+    raise InputError(f"{path}: expected a folder, or a .csv, .tsv, .xlsx, .zip, .npz or .parquet file.")
 
 
-def _from_folder(path: Path, labelled: bool) -> Source:
+def _from_folder(path: Path, columns: Columns, labelled: bool) -> Listing:
     if (path / "prepared.json").exists():
-        from .lung.prepared import prepared_source
+        from .lung.prepared import prepared_listing
 
-        return prepared_source(path)
+        return prepared_listing(path)
     if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
         import datasets
 
         with blame(path, "cannot be read as a saved data set"):
-            return _from_datasets(str(path), datasets.load_from_disk(str(path)))
-    nearby = [file for entry in entries(path) for file in (entry.iterdir() if entry.is_dir() else [entry])]
-    if tables := sorted(file for file in nearby if file.suffix.lower() == ".parquet" and file.name[0] != "."):
-        from .readers.tables import parquet_source
-
-        return parquet_source(path, tables, labelled)
-    return folder_source(path)
+            return _from_datasets(str(path), datasets.load_from_disk(str(path)), columns, labelled)
+    folders = [path, *filter(Path.is_dir, entries(path))]
+    nearby = sorted(file for folder in folders for file in folder.iterdir() if not file.name.startswith("."))
+    if tables := [file for file in nearby if file.suffix.lower() == ".parquet"]:
+        return _from_parquet(path, tables, columns, labelled)
+    sheets = [file for file in nearby if file.name.lower() == "metadata.csv"]
+    if sheets := [file for file in sheets if file.parent == path] or [
+        file for file in sheets if part_named(file.parent.name)
+    ]:
+        return metadata_listing(path, sheets, columns, labelled)
+    if columns.image or columns.label or (columns.group and not columns.ungrouped):
+        raise InputError(f"{path}: holds class folders, which have no columns. Give a sheet, or add a metadata.csv.")
+    return folder_listing(path, labelled)

@@ -1,6 +1,7 @@
 """Decoding on all cores with bounded memory."""
 
 import collections
+import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -17,20 +18,21 @@ def _workers() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_threads(function: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
-    """`map`, in order, on several threads. The decoders release the interpreter's lock."""
+def in_threads(function: Callable[[Any], Result], items: Iterable[Any], each: int = 1) -> Iterator[Result]:
+    """`map`, in order, on several threads, `each` items to a task. The decoders release the interpreter's lock."""
     workers = _workers()
     if workers == 1:
         yield from map(function, items)
         return
-    pending: collections.deque[Future[Result]] = collections.deque()
+    pending: collections.deque[Future[list[Result]]] = collections.deque()
     pool = ThreadPoolExecutor(workers)
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
+        remaining = iter(items)
+        while chunk := list(itertools.islice(remaining, each)):
+            pending.append(pool.submit(lambda chunk: list(map(function, chunk)), chunk))
             if len(pending) > 2 * workers:
-                yield pending.popleft().result()
+                yield from pending.popleft().result()
         while pending:
-            yield pending.popleft().result()
+            yield from pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

@@ -1,8 +1,6 @@
-"""The decoded samples of a source, served as batches of pixels."""
+"""The decoded samples of a table, kept once and served as batches."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,32 +8,30 @@ import torch
 
 from ..progress import track
 from ..specs import Preprocess
-from ..storage import digest
 from .media.images import fit_image, read_still
 from .parallel import in_threads
-from .samples import Source
-from .store import SharedStore, Store
+from .samples import Samples
+from .store import Store
+from .survey import named_items
 
 
-def fit_images(named: Iterable[tuple[Any, object]], preprocess: Preprocess) -> Iterator[np.ndarray]:
-    """`fit_image` over (item, name) pairs on all cores, a few to a task to keep hand-overs rare."""
-    remaining = iter(named)
-    chunks = iter(lambda: list(itertools.islice(remaining, 8)), [])
-    for fitted in in_threads(
-        lambda chunk: [fit_image(read_still(*pair).image(), preprocess) for pair in chunk], chunks
-    ):
-        yield from fitted
+def model_pixels(item: Any, name: object, preprocess: Preprocess) -> np.ndarray:
+    """uint8 [channels, height, width] from a file, bytes, an array or a PIL image."""
+    still, scale = read_still(item, name), preprocess.scale
+    if scale and still.range and still.range[1] - scale[0] > 3 * (scale[1] - scale[0]):
+        scale = None  # it has more bits than the others, and would be white throughout
+    return fit_image(still.image(scale), preprocess)
 
 
-class Decoded:
+class Pixels:
     """Images by row number. Each row is decoded once, whichever splits and runs ask for it."""
 
-    def __init__(self, source: Source, preprocess: Preprocess, store: Store) -> None:
-        self.source, self.preprocess, self.store = source, preprocess, store
+    def __init__(self, samples: Samples, preprocess: Preprocess, store: Store) -> None:
+        self.samples, self.preprocess, self.store = samples, preprocess, store
 
     def _records(self, rows: np.ndarray) -> Iterator[Any]:
-        names = (f"{self.source.origin}: {self.source.ids[row]}" for row in rows)
-        return fit_images(zip(self.source.read(rows), names, strict=True), self.preprocess)
+        named = named_items(self.samples.listing, self.samples.rows[rows])
+        return in_threads(lambda pair: model_pixels(pair[0], pair[1], self.preprocess), named, 8)
 
     def load(self, rows: np.ndarray) -> None:
         def records(missing: list[int]) -> Iterator[Any]:
@@ -49,13 +45,3 @@ class Decoded:
         for image, row in zip(batch, rows, strict=True):
             self.store.read(int(row), image)
         return torch.from_numpy(batch)
-
-
-def decoder(source: Source, preprocess: Preprocess, shared: Path | None = None) -> Decoded:
-    """`shared` is a folder in which several processes keep the pixels together."""
-    store = SharedStore(shared / digest(source.fingerprint, repr(preprocess))) if shared else Store()
-    if source.exams:
-        from .lung.pixels import DecodedExams  # the video and DICOM libraries are slow to load
-
-        return DecodedExams(source, preprocess, store)
-    return Decoded(source, preprocess, store)

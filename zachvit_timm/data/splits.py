@@ -1,80 +1,146 @@
-"""Seeded, stratified splits that keep each patient in one place."""
+"""Seeded, stratified splits that keep each group in one place. They follow content, not the order of rows."""
 
+import dataclasses
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..errors import InputError
-from .samples import Source
+from .columns import value
+from .names import canonical, natural, unified
+from .samples import Samples
 
-HELD_OUT = 0.15  # the share of validation, and of test, where the data does not give them
+_SHARES = 7  # validation, and test, are a seventh of the data where it does not give them
+_NONE = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Ascending row numbers of a source. `spare` is the training data that a few-shot draw left over."""
+    """Rows of a table, in the order of their content keys."""
 
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
-    spare: np.ndarray
+    spare: np.ndarray  # training data that a few-shot draw left over
+    repeats: int = 0  # rows that share a group with a later split, in the order train, validation, test
+    name: str = ""  # of a fold
 
 
-def _strata(source: Source, rows: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """For each class, its patients among `rows`, shuffled. One with several labels counts for the rarest."""
-    groups, labels = source.groups[rows], source.labels[rows]
-    rarest_first = np.argsort(np.bincount(labels)[labels], kind="stable")
-    patients, first = np.unique(groups[rarest_first], return_index=True)
-    return [rng.permutation(patients[labels[rarest_first][first] == label]) for label in range(len(source.classes))]
+def _by_content(samples: Samples) -> np.ndarray:
+    return np.lexsort((samples.groups, samples.keys))
 
 
-def _require(source: Source, counts: list[int], needed: int, purpose: str, unit: str) -> None:
-    for name, count in zip(source.classes, counts, strict=True):
-        if count < needed:
-            raise InputError(f"{source.origin}: class {name!r} has too few {unit} {purpose}: {count} of {needed}.")
+def _too_few(samples: Samples, rows: np.ndarray, needed: int, purpose: str) -> InputError:
+    counts = [len(np.unique(samples.groups[rows][samples.labels[rows] == k])) for k in range(len(samples.classes))]
+    unit = f"groups of {' and '.join(samples.grouping)}" if samples.grouping else "images"
+    hint = " If its subfolders are not videos or patients, pass --group-column none."
+    return InputError(
+        f"{samples.origin}: class {samples.classes[int(np.argmin(counts))]!r} has too few {unit} {purpose}: "
+        f"{min(counts)} of {max(needed, min(counts) + 1)}.{hint * ('subfolders' in unit)}"
+    )
 
 
-def _unit(source: Source) -> str:
-    return "images" if source.patients is None else "patients"
+def _dealt(samples: Samples, rows: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """`rows` as `count` stratified shares of whole groups, in a random order; none if there are too few."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    labels = np.argsort(np.argsort(list(map(canonical, samples.classes))))[samples.labels[rows]]
+    if count > min(np.bincount(labels).max(), len(np.unique(samples.groups[rows]))):
+        return []
+    dealer = StratifiedGroupKFold(count, shuffle=True, random_state=int(rng.integers(2**32)))
+    with warnings.catch_warnings(action="ignore"):  # about classes too small for every share, which callers check
+        shares = [rows[share] for _, share in dealer.split(rows, labels, samples.groups[rows])]
+    return [shares[at] for at in rng.permutation(count)]
 
 
-def make_split(source: Source, seed: int, shots: int | None = None, test: np.ndarray | None = None) -> Split:
+def _has_every_class(samples: Samples, rows: np.ndarray) -> bool:
+    return len(np.unique(samples.labels[rows])) == len(samples.classes)
+
+
+def _set_aside(samples: Samples, pool: np.ndarray, parts: list[str], rng: np.random.Generator) -> list[np.ndarray]:
+    """A share of `pool` for each part. Shares grow until they, and what remains, have every class."""
+    for count in range(_SHARES, len(parts), -1):
+        taken = [share for share in _dealt(samples, pool, count, rng) if _has_every_class(samples, share)][: len(parts)]
+        if len(taken) == len(parts) and _has_every_class(samples, np.setdiff1d(pool, np.concatenate(taken))):
+            return taken
+    raise _too_few(samples, pool, len(parts) + 1, f"to set some aside for {' and '.join(parts)}")
+
+
+def _shots(samples: Samples, pool: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:
+    shuffled, drawn = rng.permutation(pool), []
+    for label, name in enumerate(samples.classes):
+        drawn.append(shuffled[samples.labels[shuffled] == label][:shots])
+        if len(drawn[-1]) < shots:
+            unit = "exams" if samples.exams else "images"
+            raise InputError(
+                f"{samples.origin}: class {name!r} has too few training {unit} for {shots} shots: "
+                f"{len(drawn[-1])} of {shots}."
+            )
+    return pool[np.isin(pool, np.concatenate(drawn))]
+
+
+def make_split(
+    samples: Samples, seed: int, shots: int | None = None, test: np.ndarray | None = None, keep_repeats: bool = False
+) -> Split:
     """Keep the splits that the data gives, and take any missing one out of its training part.
 
-    `test` replaces the test split, and may be empty.
+    `test` replaces the test split, and may be empty. Rows that share a group with a later split are left out,
+    unless `keep_repeats`.
     """
-    if len(source.classes) < 2:
-        raise InputError(f"{source.origin}: has only the class {source.classes[0]!r}; training needs two or more.")
-    rng = np.random.default_rng([seed, 1])
-    rows = {part: np.flatnonzero(source.parts == part) for part in ("validation", "test")}
-    missing = [part for part in rows if not len(rows[part]) and (part != "test" or test is None)]
-    rows["test"] = rows["test"] if test is None else test
-    pool = np.setdiff1d(np.flatnonzero(np.isin(source.parts, ("train", ""))), rows["test"])
-    for label in np.setdiff1d(np.arange(len(source.classes)), source.labels[pool]):
-        raise InputError(f"{source.origin}: class {source.classes[label]!r} is missing from the training split.")
-    if missing:
-        strata, groups = _strata(source, pool, rng), source.groups
-        purpose = f"to set some aside for {' and '.join(missing)}"
-        _require(source, [len(stratum) for stratum in strata], len(missing) + 1, purpose, _unit(source))
-        for at, part in enumerate(missing):
-            sizes = [max(1, round(HELD_OUT * len(stratum))) for stratum in strata]
-            taken = [stratum[at * size : (at + 1) * size] for stratum, size in zip(strata, sizes, strict=True)]
-            rows[part] = pool[np.isin(groups[pool], np.concatenate(taken))]
-            pool = np.setdiff1d(pool, rows[part])
-    train = pool
-    if shots is not None:
-        by_class = [pool[source.labels[pool] == label] for label in range(len(source.classes))]
-        unit = "training exams" if source.exams else "training images"
-        _require(source, [len(members) for members in by_class], shots, f"for {shots} shots", unit)
-        train = np.sort(np.concatenate([rng.choice(members, shots, replace=False) for members in by_class]))
-    return Split(train, rows["validation"], rows["test"], np.setdiff1d(pool, train))
+    if len(samples.classes) < 2:
+        raise InputError(f"{samples.origin}: has only the class {samples.classes[0]!r}; training needs two or more.")
+    rng, order = np.random.default_rng([seed, 1]), _by_content(samples)
+    places = np.select([samples.parts == "test", samples.parts == "validation"], [2, 1], 0)
+    places[_NONE if test is None else test] = 2
+    latest = np.zeros(samples.groups.max() + 1, np.int64)
+    np.maximum.at(latest, samples.groups, places)
+    repeated = places < latest[samples.groups]
+    order = order if keep_repeats else order[~repeated[order]]
+    pool, *given = (order[places[order] == place] for place in range(3))
+    held = dict(zip(("validation", "test"), given, strict=True))
+    for label in np.setdiff1d(np.arange(len(samples.classes)), samples.labels[pool]):
+        cause = ", once the rows that repeat validation or test data are left out" * bool(repeated.any())
+        raise InputError(
+            f"{samples.origin}: class {samples.classes[label]!r} is missing from the training split{cause}."
+        )
+    if missing := [part for part, rows in held.items() if not len(rows) and (part != "test" or test is None)]:
+        held |= zip(missing, _set_aside(samples, pool, missing, rng), strict=True)
+        pool = pool[~np.isin(pool, np.concatenate(list(held.values())))]
+    train = pool if shots is None else _shots(samples, pool, shots, rng)
+    return Split(train, held["validation"], held["test"], pool[~np.isin(pool, train)], int(repeated.sum()))
 
 
-def make_folds(source: Source, folds: int, seed: int, shots: int | None = None) -> list[Split]:
-    """Each patient is tested in exactly one fold. Validation comes out of each fold's training part."""
-    if np.isin(source.parts, ("validation", "test")).any():
-        raise InputError(f"{source.origin}: already has validation or test rows. Remove its splits, or drop --folds.")
-    strata = _strata(source, np.arange(len(source.ids)), np.random.default_rng([seed, 2]))
-    _require(source, [len(stratum) for stratum in strata], folds, f"for {folds} folds", _unit(source))
-    dealt, groups = np.concatenate(strata), source.groups
-    return [make_split(source, seed, shots, np.flatnonzero(np.isin(groups, dealt[k::folds]))) for k in range(folds)]
+def _folds(samples: Samples, tests: dict[str, np.ndarray], seed: int, shots: int | None) -> list[Split]:
+    return [dataclasses.replace(make_split(samples, seed, shots, test), name=name) for name, test in tests.items()]
+
+
+def _refuse_given(samples: Samples, option: str) -> None:
+    if np.isin(samples.parts, ("validation", "test")).any():
+        raise InputError(f"{samples.origin}: already has validation or test rows. Remove its splits, or drop {option}.")
+
+
+def make_folds(samples: Samples, folds: int, seed: int, shots: int | None = None) -> list[Split]:
+    """Each group is tested in exactly one fold. Validation comes out of each fold's training part."""
+    _refuse_given(samples, "--folds")
+    rows = _by_content(samples)
+    tests = _dealt(samples, rows, folds, np.random.default_rng([seed, 2]))
+    homes = np.unique(np.stack([samples.labels, samples.groups]), axis=1)[0]
+    if not tests or not all(map(len, tests)) or np.bincount(homes).min() < folds:
+        raise _too_few(samples, rows, folds, f"for {folds} folds")
+    return _folds(samples, {str(at): test for at, test in enumerate(tests, 1)}, seed, shots)
+
+
+def folds_by(samples: Samples, column: str, seed: int, shots: int | None = None) -> list[Split]:
+    """A fold for each value of a column, such as a site. A patient of two sites trains for neither."""
+    _refuse_given(samples, "--folds-by")
+    cells = np.array(unified([value(cell) for cell in samples.columns[samples.column(column)]]))
+    if "" in cells:
+        raise InputError(
+            f"{samples.origin}: {samples.ids[int(np.argmax(cells == ''))]} has no {column}, which --folds-by needs."
+        )
+    if not 2 <= len(names := sorted(set(cells.tolist()), key=natural)) <= 1000:
+        raise InputError(
+            f"{samples.origin}: --folds-by needs 2 to 1,000 values of {column}, and there are {len(names):,}."
+        )
+    return _folds(samples, {name: np.flatnonzero(cells == name) for name in names}, seed, shots)

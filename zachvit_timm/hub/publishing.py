@@ -6,15 +6,16 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 from ..artifacts.model_folder import CONFIG, WEIGHTS, load_model
-from ..artifacts.record import FORMAT_VERSION, RECORD
+from ..artifacts.record import RECORD, current_record
 from ..bench.board import FILES, write_leaderboard
 from ..bench.records import contests, read_records, run_key
 from ..bench.tables import selected
 from ..errors import InputError, blame
 from ..specs import override
-from ..storage import check_format, read_json
+from ..storage import read_json
 from .card import DataCredit, model_card, public_name
 from .standalone import AUTO_MAP, MODULE, has_standalone_code, standalone_code
 from .upload import check_access, check_repo_id, upload
@@ -40,7 +41,10 @@ def push(
     (check_repo_id if dry_run else check_access)(repo_id)
     if not (run / RECORD).is_file():
         raise InputError(f"{run}: is not a finished run: it has no {RECORD}.")
-    record, config = check_format(read_json(run / RECORD), FORMAT_VERSION, run / RECORD), read_json(run / CONFIG)
+    record, config = (
+        cast(dict[str, Any], current_record(read_json(run / RECORD), run / RECORD)),
+        read_json(run / CONFIG),
+    )
     load_model(run)  # damaged weights must not be published
     with blame(run, "is not a whole run folder"):
         credit = override(DataCredit(**record["data"]["credit"]), name=data_name, credit=data_credit, licence=licence)

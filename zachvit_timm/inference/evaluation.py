@@ -1,67 +1,133 @@
-"""`evaluate`: a trained model's scores on test data."""
+"""`evaluate`: a trained model's scores on data that it has not seen."""
 
 import dataclasses
-import logging
 import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..artifacts.model_folder import Trained, load_model
-from ..artifacts.provenance import among, read_seen
-from ..data.names import choose_positive, match_classes
-from ..data.opening import open_source
-from ..data.pixels import decoder
-from ..data.samples import Source
+from ..artifacts.provenance import read_seen
+from ..artifacts.record import versions
+from ..data.names import canonical, choose_positive, match_classes
+from ..data.pixel_cache import PixelCache
+from ..data.samples import Samples, open_samples
+from ..data.summary import announce, describe, grouping
 from ..errors import InputError
-from ..scoring.metrics import score
+from ..scoring.metrics import score, subgroup_scores
+from ..scoring.predictions import PREDICTIONS, save_predictions
+from ..specs import Columns
+from ..storage import check_output, output_folder, write_json
 from .forward import default_device, predict_rows
 
-
-def check_kind(trained: Trained, source: Source) -> None:
-    layout = trained.preprocess.layout
-    if source.exams != bool(layout):
-        has, needs = ("exams", "single images") if source.exams else ("images", "exams (a manifest of clips)")
-        raise InputError(f"{source.origin}: holds {has}, but the model was trained on {needs}.")
-    if source.layout not in (None, layout):
-        raise InputError(f"{source.origin}: was prepared as {source.layout}, but the model reads {layout}.")
+FORMAT_VERSION = 1
+EVALUATION = "evaluation.json"
+USED = "the model's run used them, or others of their group"
 
 
-def _test_rows(trained: Trained, source: Source) -> np.ndarray:
-    if len(rows := np.flatnonzero(source.parts == "test")):
-        if count := int(among(source, read_seen(trained.folder, "trained"))[rows].sum()):
-            logging.getLogger(__name__).warning(
-                "%d of these test samples are also in the model's training data.", count
-            )
-        return rows
-    rows = np.flatnonzero(~among(source, read_seen(trained.folder, "trained", "reserved")))
+def _check_kind(trained: Trained, samples: Samples) -> None:
+    layout, prepared = trained.preprocess.layout, samples.listing.layout
+    if samples.exams != bool(layout):
+        has, needs = ("exams", "single images") if samples.exams else ("images", "exams (a manifest of clips)")
+        raise InputError(f"{samples.origin}: holds {has}, but the model was trained on {needs}.")
+    if prepared not in (None, layout):
+        raise InputError(f"{samples.origin}: was prepared as {prepared}, but the model reads {layout}.")
+    own, given = trained.preprocess.scale, samples.scale
+    if own and given and len(samples) >= 20 and own[1] - own[0] > 8 * (given[1] - given[0]):
+        raise InputError(
+            f"{samples.origin}: its deep images run from {given[0]:g} to {given[1]:g}, and the model's ran from "
+            f"{own[0]:g} to {own[1]:g}, so they would be nearly black. Save them at that depth, or at 8 bits."
+        )
+
+
+def _model_classes(trained: Trained, samples: Samples, class_map: Mapping[str, str]) -> np.ndarray:
+    """The model's index for each class of the data."""
+    match_classes(list(class_map.values()), trained.classes, "--map")
+    renamed = {canonical(theirs): ours for theirs, ours in class_map.items()}
+    try:
+        return match_classes(
+            [renamed.get(canonical(name), name) for name in samples.classes], trained.classes, samples.origin
+        )
+    except InputError as error:
+        raise InputError(f"{error} Match it with --map THEIRS=OURS.") from None
+
+
+def _with_positive(trained: Trained, wanted: str | None) -> Trained:
+    """Seen from the other class, a threshold makes the same calls."""
+    positive = choose_positive(trained.classes, wanted or trained.positive_class)
+    if positive == trained.positive_class:
+        return trained
+    threshold = None if trained.threshold is None else float(np.nextafter(1 - trained.threshold, 1))
+    return dataclasses.replace(trained, positive_class=positive, threshold=threshold)
+
+
+def _unseen_rows(trained: Trained, samples: Samples) -> np.ndarray:
+    rows = np.flatnonzero(~read_seen(trained.folder).among(samples, reserved=True))
     if not len(rows):
         raise InputError(
-            f"{source.origin}: has no test split, and the model's run used all of it. "
+            f"{samples.origin}: has nothing to score, since the model's run used all of it. "
             "After --folds, the cross-validated scores are in run.json."
-        )
-    if len(rows) < len(source.ids):
-        logging.getLogger(__name__).info(
-            "Scoring the %d of %d samples that the run held out.", len(rows), len(source.ids)
         )
     return rows
 
 
-def evaluate(model: str | os.PathLike[str] | Trained, data: Any, positive_class: str | None = None) -> dict[str, Any]:
-    """Scores with 95% bootstrap intervals, on the test split of `data`. Classes are matched by name.
+def evaluate(
+    model: str | os.PathLike[str] | Trained,
+    data: Any,
+    positive_class: str | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    by: str | Sequence[str] = (),
+    class_map: Mapping[str, str] | None = None,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    group_column: str | None = None,
+) -> dict[str, Any]:
+    """Scores with 95% intervals on the test split of `data`, or on all of it, less what the model's run used.
 
-    Data without a test split is scored whole, less the samples that went into the model's run.
+    Classes are matched by name, or by `class_map`. `by` adds `subgroups`. `out` keeps predictions, scores and a report.
     """
-    trained, source = load_model(model), open_source(data)
-    check_kind(trained, source)
-    classes = match_classes(source.classes, trained.classes, source.origin)
-    positive = choose_positive(trained.classes, positive_class or trained.positive_class)
-    rows, decoded = _test_rows(trained, source), decoder(source, trained.preprocess)
-    decoded.load(rows)
+    if out is not None:
+        check_output(Path(out).expanduser(), EVALUATION, overwrite)
+    trained = _with_positive(load_model(model), positive_class)
+    columns = Columns(image_column, label_column, group_column)
+    samples = open_samples(data, columns, keep=trained.preprocess, only="test")
+    _check_kind(trained, samples)
+    classes, by = (
+        _model_classes(trained, samples, class_map or {}),
+        list(map(samples.column, [by] if isinstance(by, str) else by)),
+    )
+    rows = _unseen_rows(trained, samples)
+    summary = ["The test split is scored."] * bool(samples.parts[0] == "test") + describe(samples, rows)
+    left_out = {**samples.left_out, **({USED: len(samples) - len(rows)} if len(rows) < len(samples) else {})}
+    announce(samples.origin, summary, left_out)
+
     trained.model.to(default_device())
-    predictions = predict_rows(trained, decoded, rows, classes)
-    if positive != trained.positive_class:
-        flipped = None if predictions.thresholds is None else 1 - predictions.thresholds
-        predictions = dataclasses.replace(predictions, positive=trained.classes.index(positive), thresholds=flipped)
-    scores = score(predictions, intervals=True)
-    return scores | {"positive_class": positive}
+    pixels = PixelCache()(samples, trained.preprocess, rows)
+    test = predict_rows(trained, pixels, rows, classes)
+    scores, subgroups = score(test, intervals=True), subgroup_scores(test, by)
+    if out is not None:
+        from ..scoring.report import save_report  # matplotlib is slow to load
+
+        facts = {"classes": list(trained.classes), "positive_class": trained.positive_class, "summary": summary}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "model": trained.folder.resolve().name
+            if trained.folder
+            else str(model if isinstance(model, str) else trained),
+            "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
+            "input_size": list(trained.preprocess.input_size),
+            "threshold": trained.threshold,
+            "data": facts | {"left_out": left_out, "grouping": grouping(samples), "class_map": dict(class_map or {})},
+            "test": scores,
+            "subgroups": subgroups,
+            "versions": versions(),
+        }
+        with output_folder(Path(out).expanduser(), EVALUATION, overwrite) as stage:
+            save_predictions(stage / PREDICTIONS, {"test": test})
+            save_report(stage, test, record, lambda at: pixels.take([rows[at]])[0].numpy())
+            write_json(stage / EVALUATION, record)
+    return scores | {"positive_class": trained.positive_class} | ({"subgroups": subgroups} if by else {})

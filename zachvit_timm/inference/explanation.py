@@ -13,6 +13,7 @@ from ..artifacts.model_folder import Trained
 from ..data.names import match_classes
 from ..errors import InputError
 from ..models.heads import Prototypes
+from ..scoring.predictions import decide
 from ..storage import check_output_file, replacing
 from .evidence_picture import save_evidence
 from .forward import logits, probabilities
@@ -46,7 +47,11 @@ def explain(
     pixels = torch.tensor(sample.pixels)
     scores = logits(trained, pixels[None])
     chances = probabilities(scores)
-    target = int(trained.decide(chances)[0] if label is None else match_classes([label], trained.classes, "label")[0])
+    target = int(
+        decide(chances, trained.positive, trained.threshold)[0]
+        if label is None
+        else match_classes([label], trained.classes, "label")[0]
+    )
     evidence, cell = relevance(trained, pixels, target).numpy(), cell_size(trained)
     per_pixel = np.kron(evidence, np.full((cell, cell), 1 / cell**2))[: pixels.shape[1], : pixels.shape[2]]
     parts = [

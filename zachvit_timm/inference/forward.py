@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..artifacts.model_folder import Trained
-from ..data.pixels import Decoded
+from ..data.pixels import Pixels
 from ..progress import track
 from ..scoring.predictions import Predictions
 from ..specs import Preprocess
@@ -52,29 +52,30 @@ def probabilities(logits: Tensor) -> np.ndarray:
     return logits.double().softmax(1).numpy()
 
 
-def row_logits(trained: Trained, decoded: Decoded, rows: np.ndarray) -> Tensor:
+def row_logits(trained: Trained, pixels: Pixels, rows: np.ndarray) -> Tensor:
     size = batch_size(next(trained.model.eval().parameters()).device)
     starts = track(range(0, len(rows), size), "Scoring", unit="batch", leave=False)
-    return torch.cat([logits(trained, decoded.take(rows[start : start + size])) for start in starts])
+    return torch.cat([logits(trained, pixels.take(rows[start : start + size])) for start in starts])
 
 
 def predict_rows(
-    trained: Trained, decoded: Decoded, rows: np.ndarray, classes: Sequence[int] | np.ndarray | None = None
+    trained: Trained, pixels: Pixels, rows: np.ndarray, classes: Sequence[int] | np.ndarray | None = None
 ) -> Predictions:
-    """`classes` gives the model's index for each of the source's classes, if they differ."""
-    source = decoded.source
-    labels = source.labels[rows] if classes is None else np.asarray(classes)[source.labels[rows]]
-    patients = None if source.patients is None else source.patients[rows]
-    chances = probabilities(row_logits(trained, decoded, rows))
-    ids = [source.ids[row] for row in rows]
+    """`classes` gives the model's index for each of the table's classes, if they differ."""
+    samples, rows = pixels.samples, np.sort(rows)
+    labels = samples.labels[rows] if classes is None else np.asarray(classes)[samples.labels[rows]]
+    patients = None if samples.patients is None else samples.patients[rows]
+    chances = probabilities(row_logits(trained, pixels, rows))
+    ids = [samples.ids[row] for row in rows]
     return Predictions(
         classes=trained.classes,
         ids=ids,
         labels=labels,
         probabilities=chances,
-        keys=ids,
-        groups=source.groups[rows].astype(str),
+        keys=samples.keys[rows].tolist(),
+        groups=samples.groups[rows].astype(str),
         patients=patients,
+        columns={name: cells[rows] for name, cells in samples.columns.items()},
         positive=trained.positive,
         thresholds=None if trained.threshold is None else np.full(len(rows), trained.threshold),
     )

@@ -12,10 +12,13 @@ import torch
 
 from ..artifacts.model_folder import Trained, load_model
 from ..data.files import entries, walk
-from ..data.lung.manifest import MANIFEST_SUFFIXES, MAX_VIEWS, Exam, read_manifest
-from ..data.pixels import fit_images
+from ..data.lung.manifest import MAX_VIEWS, Exam, read_manifest
+from ..data.parallel import in_threads
+from ..data.pixels import model_pixels
+from ..data.readers.sheets import SHEET_SUFFIXES
 from ..errors import InputError
 from ..progress import track
+from ..scoring.predictions import decide
 from ..specs import Preprocess
 from .forward import batch_size, default_device, logits, probabilities
 
@@ -50,25 +53,29 @@ def _images(inputs: list[Any], preprocess: Preprocess) -> tuple[int, Iterator[Sa
             raise InputError(f"{item}: holds no images.")
         items += found
     names = [str(item) if isinstance(item, Path) else f"image {at}" for at, item in enumerate(items)]
-    return len(items), map(Sample, names, fit_images(zip(items, names, strict=True), preprocess))
+    return len(items), map(
+        Sample,
+        names,
+        in_threads(lambda pair: model_pixels(pair[0], pair[1], preprocess), zip(items, names, strict=True), 8),
+    )
 
 
 def _exams_in(inputs: list[Any]) -> list[Exam]:
-    """Manifests, or the clips of one exam. A lone folder that holds clips rather than frames is that exam."""
-    from ..data.media.clips import is_clip
-
+    """Manifests, or the clips of one exam. A lone folder stands for the list of its files."""
     if not all(isinstance(path, Path) for path in inputs):
         raise InputError("this model reads exams: give it a manifest, or the paths of one exam's clips.")
-    manifests = [path for path in inputs if path.suffix.lower() in MANIFEST_SUFFIXES]
+    manifests = [path for path in inputs if path.suffix.lower() in SHEET_SUFFIXES]
     if manifests:
         if len(manifests) < len(inputs):
             raise InputError(f"{manifests[0]}: give manifests or one exam's clips, not both.")
         return [exam for path in manifests for exam in read_manifest(path, labelled=False)]
-    clips = inputs
-    if len(inputs) == 1 and inputs[0].is_dir() and (inside := entries(inputs[0])) and is_clip(inside[0]):
-        clips = inside
+    clips = entries(inputs[0]) if len(inputs) == 1 and inputs[0].is_dir() else inputs
+    if not clips:
+        raise InputError(f"{inputs[0]}: holds no clips.")
     if len(clips) > MAX_VIEWS:
-        raise InputError(f"{len(clips)} clips were given as one exam; the limit is {MAX_VIEWS}. Use a manifest.")
+        raise InputError(
+            f"{len(clips)} clips were given as one exam; the limit is {MAX_VIEWS}. A folder of frames needs a manifest."
+        )
     return [Exam(" + ".join(map(str, inputs)), [str(path) for path in clips], [path.name for path in clips])]
 
 
@@ -104,5 +111,7 @@ def predict(model: str | os.PathLike[str] | Trained, inputs: Any) -> Iterator[Pr
     while turn := list(itertools.islice(samples, 256)):
         batches = (np.stack([sample.pixels for sample in turn[at : at + size]]) for at in range(0, len(turn), size))
         rows = probabilities(torch.cat([logits(trained, torch.from_numpy(batch)) for batch in batches]))
-        for sample, called, row in zip(turn, trained.decide(rows), rows.tolist(), strict=True):
+        for sample, called, row in zip(
+            turn, decide(rows, trained.positive, trained.threshold), rows.tolist(), strict=True
+        ):
             yield Prediction(sample.name, trained.classes[called], dict(zip(trained.classes, row, strict=True)))

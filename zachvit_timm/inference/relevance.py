@@ -9,7 +9,7 @@ from .forward import logits
 
 
 def cell_size(trained: Trained) -> int:
-    return trained.model.patch_size if getattr(trained.model, "order_free", False) else 16
+    return trained.model.patch_size if trained.traits.order_free else 16
 
 
 def grid_shape(trained: Trained) -> tuple[int, int]:
@@ -24,7 +24,7 @@ def log_odds(trained: Trained, pixels: Tensor, kept: Tensor, target: int) -> Ten
     """
     cell, scores = cell_size(trained), []
     for masks in kept.split(16):
-        if getattr(trained.model, "order_free", False):
+        if trained.traits.order_free:
             patches = patchify(pixels[None], cell).expand(len(masks), -1, -1)[masks]
             images = patches.view(len(masks), -1, len(pixels), cell, cell).transpose(1, 2).flatten(2, 3)
         else:

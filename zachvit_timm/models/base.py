@@ -54,7 +54,6 @@ class TokenClassifier(Classifier):
 
     native_pool = "avg"
     num_prefix_tokens = 0
-    order_free = False  # whether the output ignores the order and number of patches
 
     def __init__(
         self,
@@ -136,7 +135,7 @@ class TokenClassifier(Classifier):
         taps = self._run_blocks(x, last if stop_early else len(self.blocks))
         features = [(self.norm(taps[i]) if norm else taps[i])[:, self.num_prefix_tokens :] for i in wanted]
         if output_fmt == "NCHW":
-            rows = x.shape[2] // self.patch_size
+            rows = -(-x.shape[2] // self.patch_size)
             features = [tokens.unflatten(1, (rows, -1)).permute(0, 3, 1, 2).contiguous() for tokens in features]
         if intermediates_only:
             return features

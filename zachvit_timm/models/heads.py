@@ -46,12 +46,15 @@ class Head(nn.Module):
         num_classes: int,
         drop_rate: float,
         geometry: str | None = None,
-        curvature: float = 0.1,
+        curvature: float | None = None,
         **place: Any,
     ) -> None:
         super().__init__()
         if geometry is not None and geometry not in GEOMETRIES:
             raise ValueError(f"geometry must be one of {', '.join(GEOMETRIES)}, not {geometry!r}.")
+        if geometry is None and curvature is not None:
+            raise TypeError("curvature applies to the hzachvit_* models only.")
+        curvature = 0.1 if curvature is None else curvature
         if not 0 < curvature < math.inf:
             raise ValueError(f"curvature is a magnitude and must be above 0, not {curvature}.")
         self.width, self.geometry, self.curvature = widths[-1], geometry, curvature

@@ -12,7 +12,6 @@ from .layers import AttentionPool, PatchEmbed, SelfAttention, dense, layer_norm,
 
 class ABMIL(TokenClassifier):
     native_pool = "attention"
-    order_free = True
 
     def __init__(
         self,

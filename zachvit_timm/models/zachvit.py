@@ -10,11 +10,14 @@ from .layers import Linear, PatchEmbed, SelfAttention, dense, layer_norm, patch_
 
 
 class Block(nn.Module):
-    """Attention at the input width, then one linear layer to `units`; the skip path follows the width."""
+    """Attention at the input width, then one linear layer to `units`; the skip path follows the width.
 
-    def __init__(self, width: int, units: int, drop_rate: float, **place: Any) -> None:
+    The heads have `units` channels in all, unless `inner` says otherwise.
+    """
+
+    def __init__(self, width: int, units: int, drop_rate: float, inner: int | None = None, **place: Any) -> None:
         super().__init__()
-        self.attn = SelfAttention(width, units, 8, drop_rate, **place)
+        self.attn = SelfAttention(width, inner or units, 8, drop_rate, **place)
         self.norm = layer_norm(width, **place)
         self.mlp = dense(width, units, drop_rate, **place)
         self.skip = nn.Identity() if width == units else Linear(width, units, **place)
@@ -26,8 +29,6 @@ class Block(nn.Module):
 
 class ZachViT(TokenClassifier):
     """ZACH-ViT, or hZACH-ViT if a `geometry` is named. `img_size` is only checked: any multiple of the patch works."""
-
-    order_free = True
 
     def __init__(
         self,
@@ -42,11 +43,8 @@ class ZachViT(TokenClassifier):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        place = {"device": device, "dtype": dtype}
+        place: dict[str, Any] = {"device": device, "dtype": dtype}
         patch_grid(img_size or patch_size, patch_size)
-        if geometry is None and curvature is not None:
-            raise TypeError("curvature applies to the hzachvit_* models only.")
-        curvature = 0.1 if curvature is None else curvature
         super().__init__(
             PatchEmbed(in_chans, 128, patch_size, nn.ReLU(), **place),
             [Block(128, 128, drop_rate, **place), Block(128, 64, drop_rate, **place)],

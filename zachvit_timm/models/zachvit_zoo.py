@@ -1,5 +1,6 @@
 """Every entry point beside its configuration, as timm's registry requires."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,11 @@ from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
 from torch import nn
 
 from .backbones import BackboneClassifier, adopt_backbone_weights
+from .geometry import GEOMETRIES
 from .mil import ABMIL, TransMIL
 from .minimal_vit import MinimalViT
+from .plus import PLUS_SIZE, STEM, ZachViTPlus, adopt_stem_weights
+from .traits import Traits, states
 from .zachvit import ZachViT
 
 __all__: list[str] = []
@@ -32,13 +36,29 @@ def _small(num_classes: int = 2, **changes: Any) -> dict[str, Any]:
     }
 
 
+_ORDER_FREE = Traits(own=True, order_free=True, sized=True, tuning="adapt")
+_SMALL = Traits(own=True, sized=True, tuning="adapt")
+_ZACHVIT = dataclasses.replace(_ORDER_FREE, general=True)
+_PLUS = Traits(own=True, general=True, tuning="adapt-stem", stem="patch_embed.late", early="patch_embed.early")
+_BACKBONE = Traits(own=True)
+_PLUS_INPUT = {"input_size": (3, PLUS_SIZE, PLUS_SIZE), "first_conv": "patch_embed.early.0"}
+_WEIGHTS = Path(__file__).parents[1] / "weights"
+
+
 def _released() -> dict[str, dict[str, Any]]:
-    """The weights in the package. An architecture's first tag is its default."""
-    folder = Path(__file__).parents[1] / "weights"
-    configs = {}
-    for name, facts in json.loads((folder / "released.json").read_bytes()).items():
+    """The weights in the package. An architecture's first tag is its default.
+
+    General weights have no classifier, so the curved variants share the file of their backbone.
+    """
+    configs: dict[str, dict[str, Any]] = {}
+    released = json.loads((_WEIGHTS / "released.json").read_bytes())
+    for name, facts in sorted(released.items(), key=lambda item: "label_names" in item[1]):
         facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
-        configs[name] = _small(len(facts["label_names"]), file=str(folder / f"{name}.safetensors"), **facts)
+        facts |= _PLUS_INPUT if name.startswith("zachvit_plus.") else {}
+        config = _small(len(facts.get("label_names", ())), file=str(_WEIGHTS / f"{name}.safetensors"), **facts)
+        backbone, tag = name.split(".")
+        curved = [] if config["num_classes"] else [f"h{backbone}_{geometry}.{tag}" for geometry in GEOMETRIES]
+        configs |= dict.fromkeys([name, *curved], config)
     return configs
 
 
@@ -60,6 +80,7 @@ def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
 default_cfgs = generate_default_cfgs(
     {
         **_released(),
+        "zachvit_plus.in1k": _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT),
         "zachbase_minimal_vit": _small(fixed_input_size=True),
         "zachbase_abmil": _small(),
         "zachbase_transmil": _small(fixed_input_size=True),
@@ -83,11 +104,20 @@ def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int,
     return build_model_with_cfg(model_class, name, pretrained, feature_cfg=features, **kwargs)
 
 
+def _untrained(name: str, pretrained: bool, kwargs: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    """timm expects the default tag on a new model too, but that tag's labels and normalisation would mislead."""
+    if pretrained or kwargs.get("pretrained_cfg"):
+        return kwargs
+    return kwargs | {"pretrained_cfg": _small(8, tag=get_pretrained_cfg(name).tag, **changes)}
+
+
 def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    # timm expects the default tag on a new model too, but that tag's labels and normalisation would mislead.
-    if not pretrained and not kwargs.get("pretrained_cfg"):
-        kwargs["pretrained_cfg"] = _small(8, tag=get_pretrained_cfg(name).tag)
-    return _build(ZachViT, name, pretrained, 3, **kwargs)
+    return _build(ZachViT, name, pretrained, 3, **_untrained(name, pretrained, kwargs))
+
+
+def _plus(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
+    kwargs = _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
+    return _build(ZachViTPlus, name, pretrained, 3, pretrained_filter_fn=adopt_stem_weights, **kwargs)
 
 
 def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kwargs: Any) -> nn.Module:
@@ -96,54 +126,91 @@ def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kw
 
 
 @register_model
+@states(_ZACHVIT)
 def zachvit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with a linear classifier."""
     return _zachvit("zachvit", pretrained, **kwargs)
 
 
 @register_model
+@states(_ZACHVIT, curved=True)
 def hzachvit_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Poincare ball."""
     return _zachvit("hzachvit_poincare", pretrained, geometry="poincare", **kwargs)
 
 
 @register_model
+@states(_ZACHVIT, curved=True)
 def hzachvit_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Klein ball."""
     return _zachvit("hzachvit_klein", pretrained, geometry="klein", **kwargs)
 
 
 @register_model
+@states(_ZACHVIT, curved=True)
 def hzachvit_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes on the sphere."""
     return _zachvit("hzachvit_spherical", pretrained, geometry="spherical", **kwargs)
 
 
 @register_model
+@states(_PLUS)
+def zachvit_plus(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """ZACH blocks on a convolutional stem, with a linear classifier."""
+    return _plus("zachvit_plus", pretrained, **kwargs)
+
+
+@register_model
+@states(_PLUS, curved=True)
+def hzachvit_plus_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """zachvit_plus with prototypes in the Poincare ball."""
+    return _plus("hzachvit_plus_poincare", pretrained, geometry="poincare", **kwargs)
+
+
+@register_model
+@states(_PLUS, curved=True)
+def hzachvit_plus_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """zachvit_plus with prototypes in the Klein ball."""
+    return _plus("hzachvit_plus_klein", pretrained, geometry="klein", **kwargs)
+
+
+@register_model
+@states(_PLUS, curved=True)
+def hzachvit_plus_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
+    """zachvit_plus with prototypes on the sphere."""
+    return _plus("hzachvit_plus_spherical", pretrained, geometry="spherical", **kwargs)
+
+
+@register_model
+@states(_SMALL)
 def zachbase_minimal_vit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """A small ViT with learned positions."""
     return _build(MinimalViT, "zachbase_minimal_vit", pretrained, 9, **kwargs)
 
 
 @register_model
+@states(_ORDER_FREE)
 def zachbase_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """Attention pooling over patches."""
     return _build(ABMIL, "zachbase_abmil", pretrained, 3, **kwargs)
 
 
 @register_model
+@states(_SMALL)
 def zachbase_transmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """TransMIL over patches."""
     return _build(TransMIL, "zachbase_transmil", pretrained, 3, **kwargs)
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_resnet50(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ResNet50 with a 128-wide hidden layer."""
     return _on_backbone("zachbase_resnet50", "resnet50", pretrained, **kwargs)
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_cnn_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """Attention pooling over ResNet50's feature cells."""
     kwargs = {"hidden": 512, "global_pool": "attention", **kwargs}
@@ -151,24 +218,28 @@ def zachbase_cnn_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_densenet121(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """DenseNet121 with a 128-wide hidden layer."""
     return _on_backbone("zachbase_densenet121", "densenet121", pretrained, **kwargs)
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_efficientnet_b0(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """EfficientNetB0 with a 128-wide hidden layer."""
     return _on_backbone("zachbase_efficientnet_b0", "efficientnet_b0", pretrained, **kwargs)
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_convnext_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ConvNeXt-Tiny with a 128-wide hidden layer."""
     return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, **kwargs)
 
 
 @register_model
+@states(_BACKBONE)
 def zachbase_swin_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """timm's Swin-Tiny, whose sizes are that class's defaults."""
     features = {"flatten_sequential": True, "out_indices": (0, 1, 2, 3)}

@@ -23,36 +23,62 @@ def _centres(count: int, device: torch.device) -> Tensor:
 
 
 def _grid(rows: int, columns: int, device: torch.device) -> Tensor:
-    return torch.stack(torch.meshgrid(_centres(columns, device), _centres(rows, device), indexing="xy"), -1).flatten(
-        0, 1
-    )
+    across, down = torch.meshgrid(_centres(columns, device), _centres(rows, device), indexing="xy")
+    return torch.stack([across, down], -1).flatten(0, 1)
 
 
-def warp(images: Tensor, cell: tuple[int, int], share: float) -> Tensor:
-    """Randomly mirror, rotate, zoom and shift each image, and return a random `share` of its cells in one column.
+def sample(maps: Tensor, points: Tensor) -> Tensor:
+    return F.grid_sample(maps.float(), points, padding_mode="border", align_corners=False)
 
-    A cell is a patch for an order-free model, which then costs only that share, and else the whole image.
-    """
-    (height, width), device = images.shape[2:], images.device
-    rows, columns = height // cell[0], width // cell[1]
-    angle, zoom = _uniform(images) * math.radians(DEGREES), torch.exp(_uniform(images) * ZOOM)
-    cos, sin, mirror = angle.cos() * zoom, angle.sin() * zoom, 1 - 2 * (_uniform(images) < 0)
-    matrix = torch.stack([cos * mirror, sin * mirror, -sin, cos], 1).view(-1, 2, 2)
-    kept = _uniform(images, rows * columns).argsort(1)[:, : max(1, round(rows * columns * share))].sort(1).values
-    centres = _grid(rows, columns, device)[kept] @ matrix + _uniform(images, 1, 2) * (2 * SHIFT)
-    inside = _grid(*cell, device)
-    inside[:, 0] /= columns
-    inside[:, 1] /= rows
-    # Complex numbers add both coordinates in one long vectorised loop.
-    points = torch.view_as_complex(centres)[:, :, None] + torch.view_as_complex(inside @ matrix)[:, None]
-    grid = torch.view_as_real(points).view(len(images), -1, cell[1], 2)
-    return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
+
+class View:
+    """A random mirroring, rotation, zoom and shift of each image. A `window` below 1 shows that share of its side."""
+
+    def __init__(self, images: Tensor, mirror: bool, window: float = 1.0) -> None:
+        self.images, self.window = images, window
+        angle, zoom = _uniform(images) * math.radians(DEGREES), torch.exp(_uniform(images) * ZOOM) * window
+        cos, sin, sign = angle.cos() * zoom, angle.sin() * zoom, 1 - 2 * mirror * (_uniform(images) < 0)
+        self.matrix = torch.stack([cos * sign, sin * sign, -sin, cos], 1).view(-1, 2, 2)
+        self.shift = _uniform(images, 1, 2) * max(2 * SHIFT, 1 - window)
+
+    def centres(self, rows: int, columns: int) -> Tensor:
+        """[images, cells, 2]: where the cells of a grid over the view lie in the image, from -1 to 1."""
+        return _grid(rows, columns, self.images.device) @ self.matrix + self.shift
+
+    def _cells(self, centres: Tensor, cell: tuple[int, int], grid: tuple[int, int]) -> Tensor:
+        inside = _grid(*cell, self.images.device)
+        inside[:, 0] /= grid[1]
+        inside[:, 1] /= grid[0]
+        # Complex numbers add both coordinates in one long vectorised loop.
+        points = torch.view_as_complex(centres)[:, :, None] + torch.view_as_complex(inside @ self.matrix)[:, None]
+        return sample(self.images, torch.view_as_real(points).view(len(centres), -1, cell[1], 2))
+
+    def whole(self) -> Tensor:
+        height, width = (round(side * self.window) for side in self.images.shape[2:])
+        return self._cells(self.centres(height, 1), (1, width), (height, 1))
+
+    def patches(self, size: int, share: float) -> tuple[Tensor, Tensor]:
+        """A random `share` of the patches in one column, which is all an order-free model needs; and their centres."""
+        rows, columns = (-(-side // size) for side in self.images.shape[2:])
+        kept = (
+            _uniform(self.images, rows * columns).argsort(1)[:, : max(1, round(rows * columns * share))].sort(1).values
+        )
+        centres = self.centres(rows, columns).gather(1, kept[..., None].expand(-1, -1, 2))
+        return self._cells(centres, (size, size), (rows, columns)), centres
 
 
 def mirror(images: Tensor) -> Tensor:
     """For exams, whose tiles must stay on the patch grid and whose channels are all the same."""
     grey = images[:, :1]
     return torch.where(_uniform(images, 1, 1, 1) < 0, grey.flip(3), grey).expand_as(images)
+
+
+def recolour(images: Tensor, strength: float) -> Tensor:
+    """Mix each pixel's departure from grey at random, as another stain or camera would. Grey stays as it is."""
+    if not strength or images.shape[1] != 3:
+        return images
+    same = torch.eye(3, device=images.device)
+    return ((same + strength * _uniform(images, 3, 3) @ (same - 1 / 3)) @ images.flatten(2)).view_as(images)
 
 
 def jitter(images: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..artifacts.model_folder import Trained, classifiers, cpu_weights
-from ..data.pixels import Decoded
+from ..data.pixels import Pixels
 from ..inference.forward import logits, row_logits
 from ..models.heads import Prototypes
 from ..scoring.predictions import Predictions
@@ -26,10 +26,10 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
 
 
 @torch.no_grad()
-def calibrate(trained: Trained, decoded: Decoded, rows: np.ndarray) -> float:
+def calibrate(trained: Trained, pixels: Pixels, rows: np.ndarray) -> float:
     """Divide the model's logits by the fitted temperature, and return it: 1 if its head cannot be scaled."""
-    before = row_logits(trained, decoded, rows)
-    temperature = fit_temperature(before, torch.from_numpy(decoded.source.labels[rows]))
+    before = row_logits(trained, pixels, rows)
+    temperature = fit_temperature(before, torch.from_numpy(pixels.samples.labels[rows]))
     heads = torch.nn.ModuleList(classifiers(trained.model))
     original = cpu_weights(heads.state_dict())
     for head in heads:
@@ -40,7 +40,7 @@ def calibrate(trained: Trained, decoded: Decoded, rows: np.ndarray) -> float:
         else:
             for parameter in last.parameters(recurse=False):
                 parameter.div_(temperature)
-    after = logits(trained, decoded.take(rows[:2]))
+    after = logits(trained, pixels.take(rows[:2]))
     if torch.allclose(after, before[:2] / temperature, rtol=1e-2, atol=1e-2):
         return temperature
     heads.load_state_dict(original)

@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import timm
 
-from ..data.lung.prepared import prepare
+from ..artifacts.record import RunRecord
+from ..data.lung.preparing import prepare
 from ..data.lung.simulate import CLASSES, simulate_cohort
 from ..inference.prediction import Prediction, predict
 from ..storage import output_folder, write_json
@@ -16,7 +16,7 @@ from .run import train
 
 @dataclass(frozen=True)
 class Demo:
-    record: dict[str, Any]
+    record: RunRecord
     truth: str  # the class that the new patient was simulated with
     prediction: Prediction
     parameters: int  # of the model as timm reloads it

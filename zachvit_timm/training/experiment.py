@@ -1,111 +1,172 @@
-"""A whole run in memory: its splits, its teacher, its folds, its scores and its record."""
+"""A whole run in memory: its plan, its splits, its fits, its scores and its record."""
 
 import dataclasses
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from ..artifacts.model_folder import WEIGHTS, Trained, is_on_hub, locate
-from ..artifacts.provenance import keys_of, read_seen, refuse_leak
-from ..artifacts.record import FORMAT_VERSION, hardware, versions
-from ..data.samples import Source
-from ..data.splits import Split, make_folds, make_split
+from ..artifacts.model_folder import Trained
+from ..artifacts.provenance import Seen, marks_of, read_seen
+from ..artifacts.record import FORMAT_VERSION, DataFacts, RunRecord, hardware, versions
+from ..data.identity import Mark
+from ..data.pixels import Pixels
+from ..data.samples import Samples
+from ..data.splits import Split
+from ..data.summary import grouping
 from ..inference.forward import predict_rows
-from ..scoring.metrics import score
+from ..scoring.metrics import score, subgroup_scores
 from ..scoring.predictions import Predictions, pooled
-from ..specs import RunSpec
-from ..storage import digest, file_digest
-from .fitting import Fit, Fitter
-from .plan import exam_settings, starts_pretrained
-from .recipes import named_recipe
-from .teacher import teach
+from ..specs import RunSpec, override
+from ..storage import digest
+from .fitting import Fit, Lesson, fit
+from .holdout import hold_out
+from .plan import Plan, make_plan
+from .recipes import read_recipe
+from .start import Start, find_start
+from .teacher import Teacher
+from .workspace import Workspace
+
+KEY_VERSION = 2  # raise it when the same plan and data would give other weights or scores
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     trained: Trained
-    record: dict[str, Any]
+    record: RunRecord
     validation: Predictions
-    test: list[Predictions]  # one for each fold
-    trained_on: set[str]
-    reserved: set[str]
+    test: Predictions
+    test_rows: np.ndarray
+    pixels: Pixels
+    seen: Seen
 
 
 class Experiment:
-    """Checks what it can when it is made, before anything is decoded or written."""
+    """Checks what it can when it is made, before anything is trained or written."""
 
-    def __init__(self, spec: RunSpec, source: Source) -> None:
-        self.spec, self.source = spec, source
-        self.starts = {name: locate(getattr(spec, name)) for name in ("model", "teacher") if getattr(spec, name)}
-        exam_settings(spec, source, self.starts["model"])
-        # With folds, they give the test scores; the model that is kept then needs no test patients.
-        self.folds = make_folds(source, spec.folds, spec.seed, spec.shots) if spec.folds else []
-        self.split = make_split(source, spec.seed, spec.shots, np.empty(0, np.int64) if self.folds else None)
-        held_out = np.concatenate([self.split.validation, self.split.test, *(fold.test for fold in self.folds)])
-        for where in self.starts.values():
-            refuse_leak(where, source, held_out)
-        self.settings = dataclasses.asdict(spec) | {"unlabelled": spec.unlabelled and Path(spec.unlabelled).name}
-        self.settings["pretrained"] = starts_pretrained(spec, self.starts["model"])
-        for name, where in self.starts.items():  # the record holds no paths
-            if isinstance(where, Path):
-                label = getattr(spec, name) if is_on_hub(getattr(spec, name)) else where.resolve().name
-                self.settings |= {name: label, f"{name}_weights": file_digest(where / WEIGHTS)}
-        recipe = dataclasses.asdict(named_recipe(spec.recipe))
-        self.key = digest(self.settings, recipe, source.fingerprint, source.layout and vars(source.layout), source.ssda)
+    def __init__(self, spec: RunSpec, samples: Samples, workspace: Workspace, start: Start | None = None) -> None:
+        self.spec, self.samples, self.workspace = spec, samples, workspace
+        with workspace.processes.forked_rng():
+            self.plan = make_plan(spec, samples, start or find_start(spec, samples.exams))
+            self.teacher = Teacher(spec, samples, workspace) if spec.teacher else None
+        self.starts = {"model": self.plan.start} | ({"teacher": self.teacher.start} if self.teacher else {})
+        self.holdout = hold_out(spec, samples, list(self.starts.values()))
+        self.by = list(dict.fromkeys(map(samples.column, [*spec.by, *filter(None, [spec.folds_by])])))
+        self.settings = self._settings()
+        self.key = self._key()
 
-    def _fit(self, fitter: Fitter, split: Split, work: Path | None, name: str) -> Fit:
+    def _settings(self) -> dict[str, Any]:
+        """Without paths. Whatever a name could hide, such as two folders called `final`, has its digest beside it."""
+        spec, unlabelled = self.spec, self.teacher and self.teacher.unlabelled
+        base, changes = read_recipe(spec.recipe)
+        settings = dataclasses.asdict(spec) | {"by": list(spec.by), "pretrained": self.plan.start.pretrained}
+        settings["recipe"] = f"{base}, changed" if changes else base
+        for role, start in self.starts.items():
+            settings[role] = start.label
+            settings |= (
+                {f"{role}_{'weights' if isinstance(start.where, Path) else 'content'}": start.content}
+                if start.content
+                else {}
+            )
+        if unlabelled:
+            settings |= {"unlabelled": Path(unlabelled.origin).name, "unlabelled_content": unlabelled.fingerprint}
+        return settings
+
+    def _key(self) -> str:
+        samples, teacher = self.samples, self.teacher and self.teacher.model
+        plans = [plan.described() for plan in (self.plan, teacher) if isinstance(plan, Plan)]
+        splits = [
+            [samples.keys[rows].tolist() for rows in (split.train, split.validation, split.test)]
+            for split in (*self.holdout.folds, self.holdout.final)
+        ]
+        subgroups = [
+            sorted(zip(samples.keys.tolist(), samples.columns[name].tolist(), strict=True)) for name in self.by
+        ]
+        return digest(KEY_VERSION, self.settings, plans, samples.fingerprint, samples.classes, splits, subgroups)
+
+    def _fit(self, split: Split, work: Path | None, number: int) -> tuple[Fit, list[Lesson]]:
         def checkpoint(role: str) -> Path | None:
-            return work / f"{self.key}-{name}-{role}.safetensors" if work else None
+            return work / f"{self.key}-{number}-{role}.safetensors" if work else None
 
-        taught = teach(fitter, self.spec, split, checkpoint("teacher")) if self.spec.teacher else []
-        return fitter.fit(self.spec, split, checkpoint("model"), taught)
+        taught = self.teacher.teach(split, checkpoint("teacher")) if self.teacher else []
+        return fit(self.plan, self.samples, split, self.workspace, checkpoint("model"), taught), taught
 
-    def run(self, fitter: Fitter, work: Path | None = None) -> Outcome:
+    def run(self, work: Path | None = None) -> Outcome:
         """`work` is a folder for checkpoints. The caller's random state is left as it was."""
-        started, tests, seconds, images = time.perf_counter(), [], 0.0, 0
-        with torch.random.fork_rng([fitter.device] if fitter.device.type == "cuda" else []):
-            for at, split in enumerate([*self.folds, self.split]):
-                fit = self._fit(fitter, split, work, str(at))
-                decoded = fitter.decoded(fit.trained.preprocess, split.test)
+        started, tests, times = time.perf_counter(), [], []
+        splits = [*self.holdout.folds, self.holdout.final]
+        test_rows = np.concatenate([np.sort(split.test) for split in splits])
+        pixels = self.workspace.pixels(self.samples, self.plan.template.preprocess, test_rows)
+        with self.workspace.processes.forked_rng():
+            for number, split in enumerate(splits):
+                last, taught = self._fit(split, work, number)
+                times.append((last.progress.seconds, last.examples * len(last.progress.history)))
                 if len(split.test):
-                    tests.append(predict_rows(fit.trained, decoded, split.test))
-                seconds += fit.progress.seconds
-                images += fit.examples * len(fit.progress.history)
-        trained, source = fit.trained, self.source
-        validation = predict_rows(trained, decoded, split.validation)
-        record = {
+                    folds = np.full(len(split.test), split.name) if split.name else None
+                    tests.append(override(predict_rows(last.trained, pixels, split.test), folds=folds))
+        validation, test = predict_rows(last.trained, pixels, split.validation), pooled(tests)
+        record = self._record(last, validation, test, tests, times, started)
+        return Outcome(last.trained, record, validation, test, test_rows, pixels, self._seen(taught))
+
+    def _seen(self, taught: Sequence[Lesson]) -> Seen:
+        """Leftovers of a few-shot draw were never used. Their keys only keep a drawn test split as it was."""
+        samples, final = self.samples, self.holdout.final
+        trained = marks_of(samples, final.train).union(*(marks_of(lesson.samples, lesson.rows) for lesson in taught))
+        spare = () if "test" in samples.parts else marks_of(samples, final.spare)
+        own = Seen(trained, marks_of(samples, final.validation) | {Mark(mark.key) for mark in spare})
+        return own | read_seen(*(start.where for start in self.starts.values() if start.pretrained))
+
+    def _data_facts(self, last: Fit) -> DataFacts:
+        samples, holdout = self.samples, self.holdout
+        return {
+            "fingerprint": samples.fingerprint,
+            "credit": dict(samples.listing.credit),
+            "classes": list(samples.classes),
+            "positive_class": last.trained.positive_class,
+            "exams": samples.exams,
+            "train": len(holdout.final.train),
+            "validation": len(holdout.final.validation),
+            "examples_per_epoch": last.examples,
+            "summary": holdout.summary,
+            "left_out": holdout.left_out,
+            "repeats": holdout.final.repeats,
+            "grouping": grouping(samples),
+            "given_splits": [part for part in ("validation", "test") if part in samples.parts],
+        }
+
+    def _record(
+        self,
+        last: Fit,
+        validation: Predictions,
+        test: Predictions,
+        folds: Sequence[Predictions],
+        times: Sequence[tuple[float, int]],
+        started: float,
+    ) -> RunRecord:
+        seconds, images = map(sum, zip(*times, strict=True))
+        return {
             "format_version": FORMAT_VERSION,
             "settings": self.settings,
-            "recipe": dataclasses.asdict(fit.recipe),
-            "data": {
-                "fingerprint": source.fingerprint,
-                "credit": source.credit,
-                "classes": list(source.classes),
-                "positive_class": trained.positive_class,
-                "train": len(split.train),
-                "examples_per_epoch": fit.examples,
-            },
-            "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
-            "selected_epoch": fit.progress.best_epoch,
-            "temperature": fit.temperature,
-            "threshold": trained.threshold,
+            "recipe": dataclasses.asdict(last.recipe),
+            "data": self._data_facts(last),
+            "parameters": sum(parameter.numel() for parameter in last.trained.model.parameters()),
+            "input_size": list(last.trained.preprocess.input_size),
+            "selected_epoch": last.progress.best_epoch,
+            "temperature": last.temperature,
+            "threshold": last.trained.threshold,
             "validation": score(validation),
-            "test": score(pooled(tests), intervals=True),
-            "folds": [score(test) for test in tests] if self.folds else None,
-            "history": fit.progress.history,
+            "test": score(test, intervals=True),
+            "subgroups": subgroup_scores(test, self.by),
+            "folds": list(map(score, folds)) if self.holdout.folds else None,
+            "history": last.progress.history,
             "timing": {
                 "train_seconds": seconds,
                 "images_per_second": images / seconds,
                 "total_seconds": time.perf_counter() - started,
             },
-            "hardware": hardware(fitter.device, fitter.accelerator.num_processes if fitter.accelerator else 1),
+            "hardware": hardware(self.workspace.device, self.workspace.processes.count),
             "versions": versions(),
         }
-        used = np.concatenate([split.train, split.spare]) if self.spec.teacher else split.train
-        trained_on = keys_of(source, used).union(*(read_seen(where, "trained") for where in self.starts.values()))
-        reserved = keys_of(source, np.concatenate([split.validation, split.spare])) - trained_on
-        return Outcome(trained, record, validation, tests, trained_on, reserved)

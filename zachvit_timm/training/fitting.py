@@ -8,22 +8,32 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
-from accelerate import Accelerator
+from torch import Tensor
 
-from ..artifacts.model_folder import Trained, locate
-from ..data.names import choose_positive
-from ..data.pixels import Decoded, decoder
-from ..data.samples import Source
+from ..artifacts.model_folder import Trained
+from ..data.pixels import Pixels
+from ..data.samples import Samples
 from ..data.splits import Split
-from ..errors import InputError
 from ..inference.forward import predict_rows, row_logits
-from ..specs import Preprocess, RunSpec, override
+from ..specs import override
 from .batches import Examples, Pool, repeats
 from .calibration import calibrate, threshold_for
 from .loop import Loop
-from .plan import build_model, exam_settings, standardised, starts_pretrained
-from .recipes import Recipe, resolve_recipe
+from .objectives import Classifying
+from .plan import Plan
+from .recipes import Recipe, sized_recipe
 from .resume import Progress
+from .start import standardised
+from .workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Rows of a table with a class distribution for each: their labels, or a teacher's probabilities."""
+
+    samples: Samples
+    rows: np.ndarray
+    targets: Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,80 +45,60 @@ class Fit:
     temperature: float
 
 
-class _ClassifierAlone(torch.nn.Sequential):
-    def get_classifier(self) -> torch.nn.Module:
-        return self[0]
+def _objective(plan: Plan, trained: Trained, lessons: Sequence[Lesson], workspace: Workspace) -> Classifying:
+    pools = [Pool(workspace.pixels(lesson.samples, trained.preprocess, lesson.rows), lesson.rows) for lesson in lessons]
+    targets = torch.cat([lesson.targets for lesson in lessons])
+    recipe = sized_recipe(plan.recipe, len(targets), repeats(plan.regime))
+    examples = Examples(pools, workspace.device, plan.regime, targets.argmax(1).numpy() if recipe.balance else None)
+    return Classifying(trained, examples, recipe, targets)
 
 
-class Fitter:
-    """Fits models to one source, whose samples it decodes once for each image size."""
+def _validation_loss(trained: Trained, pixels: Pixels, rows: np.ndarray, recipe: Recipe) -> float:
+    truth = torch.from_numpy(pixels.samples.labels[rows])
+    counts = truth.bincount(minlength=len(trained.classes)).clamp_min(1)
+    weights = 1 / counts if recipe.balance or recipe.class_weights else None
+    return float(F.cross_entropy(row_logits(trained, pixels, rows), truth, weights))
 
-    def __init__(
-        self, source: Source, device: torch.device, accelerator: Accelerator | None = None, shared: Path | None = None
-    ) -> None:
-        self.source, self.device, self.accelerator, self.shared = source, device, accelerator, shared
-        self._decoded: dict[tuple[int, Preprocess], Decoded] = {}
 
-    def decoded(self, preprocess: Preprocess, rows: np.ndarray, source: Source | None = None) -> Decoded:
-        source = source or self.source
-        key = id(source), dataclasses.replace(preprocess, mean=(), std=())
-        if key not in self._decoded:
-            self._decoded[key] = decoder(source, key[1], self.shared if source is self.source else None)
-        self._decoded[key].load(rows)
-        return self._decoded[key]
+def _with_threshold(trained: Trained, sensitivity: float | None, pixels: Pixels, rows: np.ndarray) -> Trained:
+    if not sensitivity or trained.positive is None:
+        return trained
+    return override(
+        trained, threshold=threshold_for(sensitivity, predict_rows(trained, pixels, rows), trained.positive)
+    )
 
-    def fit(
-        self,
-        spec: RunSpec,
-        split: Split,
-        checkpoint: Path | None,
-        taught: Sequence[tuple[Source, np.ndarray, torch.Tensor]] = (),
-        blind: bool = False,
-    ) -> Fit:
-        """`taught` are further rows with a teacher's probabilities. A `blind` fit makes no use of validation."""
-        source, where = self.source, locate(spec.model)
-        layout, regime = exam_settings(spec, source, where)
-        positive = choose_positive(source.classes, spec.positive_class)
-        if spec.sensitivity and (
-            positive is None or source.classes.index(positive) not in source.labels[split.validation]
-        ):
-            raise InputError(f"{source.origin}: --sensitivity needs two classes, and positive cases in validation.")
-        model, preprocess = build_model(spec, where, source.classes, layout)
-        # Test images are decoded now too, so that a damaged one is found before the training, not after.
-        decoded = self.decoded(preprocess, np.concatenate([split.train, split.validation, split.test]))
-        labels = torch.from_numpy(source.labels)
-        pools = [Pool(decoded, split.train, F.one_hot(labels[split.train], len(source.classes)).float())]
-        pools += [Pool(self.decoded(preprocess, rows, other), rows, targets) for other, rows, targets in taught]
 
-        pretrained, order_free = starts_pretrained(spec, where), getattr(model, "order_free", False)
-        samples = sum(len(pool.rows) for pool in pools)
-        batch_norm = any(isinstance(module, torch.nn.modules.batchnorm._BatchNorm) for module in model.modules())
-        recipe = resolve_recipe(spec, samples, repeats(regime), pretrained and not order_free, batch_norm)
-        recipe = override(recipe, layout=layout, ssda=regime and regime.name, patch_share=None if order_free else 1.0)
-        if blind:
-            recipe = dataclasses.replace(recipe, keep_best=False, patience=None, calibrate=False)
-        if recipe.standardise and not pretrained:
-            preprocess = standardised(preprocess, decoded, split.train)
-        if batch_norm:  # convolutional networks run faster in this layout
-            model.to(memory_format=torch.channels_last)
-        trained = Trained(model.to(self.device), source.classes, preprocess, positive)
-        examples = Examples(pools, recipe, preprocess, regime, model.patch_size if order_free else None, self.device)
+def fit(
+    plan: Plan,
+    samples: Samples,
+    split: Split,
+    workspace: Workspace,
+    checkpoint: Path | None,
+    taught: Sequence[Lesson] = (),
+) -> Fit:
+    """Train on the split and on what was `taught`, then calibrate and choose the threshold on its validation rows."""
+    trained = plan.fresh(workspace.device)
+    pixels = workspace.pixels(samples, trained.preprocess, np.concatenate([split.train, split.validation]))
+    if plan.recipe.standardise and not plan.start.pretrained:
+        trained = standardised(trained, pixels, split.train)
+    labels = F.one_hot(torch.from_numpy(samples.labels[split.train]), len(samples.classes)).float()
+    objective = _objective(plan, trained, [Lesson(samples, split.train, labels), *taught], workspace)
+    recipe = objective.recipe
 
-        def validate() -> float:
-            truth = labels[split.validation]
-            counts = truth.bincount(minlength=len(source.classes)).clamp_min(1)
-            weights = 1 / counts if recipe.balance or recipe.class_weights else None
-            return float(F.cross_entropy(row_logits(trained, decoded, split.validation), truth, weights))
+    loop = Loop(objective, recipe, plan.spec.seed, workspace.processes)
+    progress = loop.run(
+        checkpoint, lambda: _validation_loss(trained, pixels, split.validation, recipe), len(split.validation)
+    )
 
-        learner = model
-        if recipe.frozen and regime is None and isinstance(model.get_classifier(), torch.nn.Linear):
-            examples.embed(model)
-            learner = _ClassifierAlone(model.get_classifier())
-        loop = Loop(learner, examples, recipe, spec.seed, self.accelerator)
-        progress = loop.run(validate, 0 if blind else len(split.validation), checkpoint)
-        temperature = calibrate(trained, decoded, split.validation) if recipe.calibrate else 1.0
-        if spec.sensitivity and trained.positive is not None:
-            validation = predict_rows(trained, decoded, split.validation)
-            trained = override(trained, threshold=threshold_for(spec.sensitivity, validation, trained.positive))
-        model.eval()
-        return Fit(trained, recipe, progress, len(examples), temperature)
+    trained.model.eval()
+    temperature = calibrate(trained, pixels, split.validation) if recipe.calibrate else 1.0
+    trained = _with_threshold(trained, plan.spec.sensitivity, pixels, split.validation)
+    return Fit(trained, recipe, progress, len(objective.examples), temperature)
+
+
+def fit_blind(plan: Plan, samples: Samples, split: Split, workspace: Workspace, checkpoint: Path | None) -> Fit:
+    """A fit that makes no use of validation."""
+    recipe = dataclasses.replace(plan.recipe, keep_best=False, patience=None, calibrate=False)
+    return fit(
+        override(plan, recipe=recipe), samples, override(split, validation=split.validation[:0]), workspace, checkpoint
+    )

@@ -10,26 +10,17 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from accelerate import Accelerator, DistributedDataParallelKwargs
 from torch import Tensor, nn
 
 from ..artifacts.model_folder import cpu_weights
+from ..artifacts.record import Epoch
 from ..errors import InputError
 from ..progress import track
-from .batches import Examples
+from .objectives import Objective
 from .optim import Optimizers, has_bfloat16
+from .processes import Processes
 from .recipes import Recipe
 from .resume import Progress, load_checkpoint, save_checkpoint
-
-
-def start_accelerator() -> Accelerator:
-    """Joins the launcher's process group, if there is one. Without `cpu=True`, CPU processes would not.
-
-    The loop does its own autocast, so that scores are always computed in float32.
-    """
-    buckets = DistributedDataParallelKwargs(find_unused_parameters=True)  # some timm models have such parameters
-    return Accelerator(cpu=not torch.cuda.is_available(), mixed_precision="no", kwargs_handlers=[buckets])
 
 
 def _batch_edges(examples: int, size: int) -> list[int]:
@@ -49,96 +40,100 @@ def _check_epochs(recipe: Recipe, examples: int, validation: int) -> set[int]:
     return set(range(recipe.epochs, 0, -every))
 
 
-class Loop:
-    """`accelerator` is None for a run that has its process to itself, whatever the other processes do."""
+def _start_training(model: nn.Module, recipe: Recipe) -> None:
+    """Frozen layers keep their batch statistics too."""
+    model.train(not recipe.frozen)
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d) and module.affine and not module.weight.requires_grad:
+            module.eval()
 
-    def __init__(
-        self, model: nn.Module, examples: Examples, recipe: Recipe, seed: int, accelerator: Accelerator | None
-    ) -> None:
-        self.model, self.examples, self.recipe, self.seed, self.accelerator = (
-            model,
-            examples,
+
+class Loop:
+    """Lowers an objective's loss, epoch by epoch."""
+
+    def __init__(self, objective: Objective, recipe: Recipe, seed: int, processes: Processes) -> None:
+        self.objective, self.model, self.recipe, self.seed, self.processes = (
+            objective,
+            objective.model,
             recipe,
             seed,
-            accelerator,
+            processes,
         )
-        self.rank: int = accelerator.process_index if accelerator else 0
-        self.ranks: int = accelerator.num_processes if accelerator else 1
-        self.wrapped = accelerator.prepare_model(model) if accelerator else model
-        self.edges = _batch_edges(len(examples), recipe.batch_size)
-        self.optimizers = Optimizers(model, recipe, recipe.epochs * (len(self.edges) - 1))
+        self.wrapped = processes.wrap(self.model)
+        self.edges = _batch_edges(len(objective.examples), recipe.batch_size)
+        self.steps = len(self.edges) - 1  # in an epoch
+        self.optimizers = Optimizers(self.model, objective.heads, objective.stem, recipe, recipe.epochs * self.steps)
 
-    def _summed(self, value: Tensor) -> Tensor:
-        return self.accelerator.reduce(value, "sum") if self.accelerator else value
+    def _forward(self, inputs: Tensor) -> Any:
+        device = self.processes.device
+        half = (device.type == "cuda" or self.recipe.cpu_bfloat16) and has_bfloat16(device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+            return self.wrapped(inputs)
 
     def _epoch(self, epoch: int, bar: Any) -> float:
         """Everything random in an epoch follows from the seed and its number, so resuming needs no generator."""
-        device = self.examples.device
-        order = self.examples.epoch(np.random.default_rng([self.seed, 3, epoch]))
-        rng = np.random.default_rng([self.seed, 4, epoch, self.rank])
+        device, rank, ranks = self.processes.device, self.processes.rank, self.processes.count
+        order = self.objective.examples.epoch(np.random.default_rng([self.seed, 3, epoch]))
+        rng = np.random.default_rng([self.seed, 4, epoch, rank])
         torch.manual_seed(int(rng.integers(2**62)))
         on_device, total = torch.from_numpy(order).to(device), torch.zeros((), device=device)
-        half = (device.type == "cuda" or self.recipe.cpu_bfloat16) and has_bfloat16(device)
-        self.wrapped.train(not self.recipe.frozen)
-        for step, (start, end) in enumerate(itertools.pairwise(self.edges), (epoch - 1) * (len(self.edges) - 1)):
+        _start_training(self.wrapped, self.recipe)
+        for step, (start, end) in enumerate(itertools.pairwise(self.edges), (epoch - 1) * self.steps):
             # Processes share each batch, so its size is the recipe's. One left without a share counts for nothing.
-            idle = start + self.rank >= end
-            share = slice(start, end) if idle else slice(start + self.rank, end, self.ranks)
-            inputs, targets, weights = self.examples.batch(order[share], on_device[share], rng)
-            with torch.autocast(device.type, torch.bfloat16, enabled=half):
-                outputs = self.wrapped(inputs)
-            losses = F.cross_entropy(
-                outputs.float(), targets, reduction="none", label_smoothing=self.recipe.label_smoothing
-            )
-            loss = (losses * weights).sum() * (not idle)
-            (loss * (self.ranks / (end - start))).backward()
+            idle = start + rank >= end
+            share = slice(start, end) if idle else slice(start + rank, end, ranks)
+            loss = self.objective.losses(self._forward, order[share], on_device[share], rng).sum() * (not idle)
+            (loss * (ranks / (end - start))).backward()
             self.optimizers.step(step)
             total += loss.detach()
             bar.update()
-        return float(self._summed(total)) / len(order)
+        return self.processes.summed(total) / len(order)
 
-    def run(self, validate: Callable[[], float], validation_size: int, checkpoint: Path | None) -> Progress:
+    def _restored(self, checkpoint: Path | None) -> tuple[Progress, dict[str, Tensor]]:
+        """How far an earlier call got, and its best weights."""
+        if not checkpoint or not checkpoint.exists():
+            return Progress(), {}
+        progress, groups = load_checkpoint(checkpoint)
+        self.model.load_state_dict(groups["model"])
+        self.optimizers.restore(groups.get("optimizer", {}))
+        logging.getLogger(__name__).info("Resuming after epoch %d.", len(progress.history))
+        return progress, groups.get("best", {})
+
+    def run(self, checkpoint: Path | None, validate: Callable[[], float] = float, validation_size: int = 0) -> Progress:
         """Train, from `checkpoint` if it exists, and leave the chosen weights in the model."""
-        recipe, progress, best = self.recipe, Progress(), dict[str, Tensor]()
-        if checkpoint and checkpoint.exists():
-            progress, groups = load_checkpoint(checkpoint)
-            self.model.load_state_dict(groups["model"])
-            self.optimizers.restore(groups.get("optimizer", {}))
-            best = groups.get("best", {})
-            logging.getLogger(__name__).info("Resuming after epoch %d.", len(progress.history))
-        checks, steps = _check_epochs(recipe, len(self.examples), validation_size), len(self.edges) - 1
-        next_save = 0.0
-        with track(None, "Training", 0, total=recipe.epochs * steps, initial=len(progress.history) * steps) as bar:
+        recipe, is_first, next_save = self.recipe, self.processes.rank == 0, 0.0
+        progress, best = self._restored(checkpoint)
+        checks = _check_epochs(recipe, len(self.objective.examples), validation_size)
+        with track(
+            None, "Training", 0, total=recipe.epochs * self.steps, initial=len(progress.history) * self.steps
+        ) as bar:
             while not progress.finished:
                 epoch, started = len(progress.history) + 1, time.perf_counter()
-                entry = {"epoch": epoch, "train_loss": self._epoch(epoch, bar), "validation_loss": None}
+                entry = Epoch(epoch=epoch, train_loss=self._epoch(epoch, bar), validation_loss=None)
                 if epoch in checks:
-                    loss = torch.tensor(validate() if self.rank == 0 else 0.0, device=self.examples.device)
-                    entry["validation_loss"] = float(self._summed(loss))
-                if not all(math.isfinite(value or 0) for value in entry.values()):
+                    entry["validation_loss"] = self.processes.summed(torch.tensor(validate() if is_first else 0.0))
+                if not math.isfinite(entry["train_loss"] + (entry["validation_loss"] or 0)):
                     raise InputError(f"the loss stopped being finite in epoch {epoch}. Lower --lr from {recipe.lr}.")
                 if self._note(progress, entry):
                     best = cpu_weights(self.model.state_dict())
                 bar.set_postfix(epoch=epoch, loss=entry["train_loss"], refresh=False)
                 now = time.perf_counter()
                 progress.seconds += now - started
-                if checkpoint and self.rank == 0 and (now >= next_save or progress.finished):
+                if checkpoint and is_first and (now >= next_save or progress.finished):
                     moments = {} if progress.finished else self.optimizers.tensors()
                     save_checkpoint(checkpoint, progress, model=self.model.state_dict(), optimizer=moments, best=best)
                     next_save = now + 50 * (time.perf_counter() - now)  # saving takes 2% of the time at most
         if best:
             self.model.load_state_dict(best)
-        if self.accelerator:
-            self.accelerator.free_memory()
         return progress
 
-    def _note(self, progress: Progress, entry: dict[str, Any]) -> bool:
+    def _note(self, progress: Progress, entry: Epoch) -> bool:
         """Add an epoch to the history. True if its weights are the best on validation so far."""
         recipe, epoch, loss = self.recipe, entry["epoch"], entry["validation_loss"]
         progress.history.append(entry)
         # While the rate is high, a low loss on a small validation set is mostly luck.
         eligible = recipe.keep_best and loss is not None and (not recipe.schedule or 2 * epoch >= recipe.epochs)
-        improved = eligible and (progress.best_loss is None or loss < progress.best_loss)
+        improved = eligible and (progress.best_loss is None or (loss or 0) < progress.best_loss)
         if improved or not recipe.keep_best:
             progress.best_epoch, progress.best_loss = epoch, loss
         progress.finished = epoch == recipe.epochs or epoch - progress.best_epoch == recipe.patience

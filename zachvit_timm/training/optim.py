@@ -1,12 +1,13 @@
 """The optimisers of a recipe, with their schedule and their state as plain tensors."""
 
 import collections
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ..artifacts.model_folder import classifiers
+from ..models.traits import is_depthwise
 from .recipes import Recipe
 
 WARM_UP = 0.1  # of all steps
@@ -64,18 +65,24 @@ class Muon(torch.optim.Optimizer):
 class Optimizers:
     """Steps every trainable parameter of a model."""
 
-    def __init__(self, model: nn.Module, recipe: Recipe, steps: int) -> None:
+    def __init__(
+        self, model: nn.Module, heads: Sequence[nn.Module], stem: nn.Module | None, recipe: Recipe, steps: int
+    ) -> None:
+        """The `heads` and the `stem`, which are parts of the model, have rates of their own."""
         self.steps, self.schedule = steps, recipe.schedule
-        head = [parameter for module in classifiers(model) for parameter in module.parameters()]
-        body = [p for p in model.parameters() if p.requires_grad and not any(p is other for other in head)]
-        matrices = [p for p in body if p.dim() > 1 and min(len(p), p[0].numel()) > 1]
-        rest = [p for p in body if not any(p is other for other in matrices)]
-        groups: list[dict[str, Any]] = [{"params": head, "lr": recipe.head_lr or recipe.lr}, {"params": rest}]
+        head, in_stem = list(nn.ModuleList(heads).parameters()), set(stem.parameters() if stem else ())
+        body = [p for p in model.parameters() if p.requires_grad and p not in set(head)]
+        filters = {module.weight for module in model.modules() if is_depthwise(module)}
+        groups: list[dict[str, Any]] = [{"params": head, "lr": recipe.head_lr or recipe.lr}]
         self.all: list[torch.optim.Optimizer] = []
-        if recipe.optimizer == "muon" and matrices:
-            self.all.append(Muon(matrices, recipe.lr, recipe.weight_decay))
-        else:
-            groups.append({"params": matrices, "weight_decay": recipe.weight_decay})
+        for is_stem, rate in ((False, recipe.lr), (True, recipe.lr * recipe.stem_share)):
+            own = [p for p in body if (p in in_stem) == is_stem]
+            matrices = [p for p in own if p.dim() > 1 and min(len(p), p[0].numel()) > 1 and p not in filters]
+            groups.append({"params": [p for p in own if p not in set(matrices)], "lr": rate})
+            if recipe.optimizer == "muon" and matrices:
+                self.all.append(Muon(matrices, rate, recipe.weight_decay))
+            else:
+                groups.append({"params": matrices, "lr": rate, "weight_decay": recipe.weight_decay})
         # Without decay, AdamW is Adam.
         self.all.append(torch.optim.AdamW(groups, recipe.lr, eps=1e-8, weight_decay=0, fused=True))
         self.rates = [(group, group["lr"]) for optimizer in self.all for group in optimizer.param_groups]

@@ -1,9 +1,14 @@
 """Named training settings: the default and the papers'."""
 
+import dataclasses
 import math
+import tomllib
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, blame
+from ..models.traits import Traits
 from ..specs import Layout, RunSpec, override
 
 
@@ -14,6 +19,7 @@ class Recipe:
     optimizer: str = "adam"  # "adamw", or "muon" for the hidden matrices with AdamW for the rest
     lr: float = 1e-4
     head_lr: float | None = None  # of the classifier, if it differs
+    stem_share: float = 1.0  # of the rate, for a convolutional stem
     weight_decay: float = 0.0
     schedule: bool = False  # warm up, then decay linearly to zero
     batch_size: int = 16
@@ -23,8 +29,11 @@ class Recipe:
     cpu_bfloat16: bool = False  # where the processor has it; a GPU always uses it
     dropout: bool = True  # the model's own
     frozen: bool = False  # train the classifier alone
+    freeze_early: bool = False  # keep the first layers of a convolutional stem as they are
     standardise: bool = False  # by the training images' mean and deviation, unless the weights bring theirs
     augment: bool = False
+    mirror: bool = True  # as part of the augmentation
+    colour: float = 0.0  # how far the augmentation changes hue and saturation
     patch_share: float = 1.0  # of the patches that an order-free model sees in each step
     balance: bool = False  # draw each class equally often
     class_weights: bool = False
@@ -55,6 +64,8 @@ _OURS = Recipe(
 RECIPES = {
     "default": _OURS,
     "long": override(_OURS, lr=2e-3, epochs=108, patch_share=0.3),
+    "adapt": override(_OURS, lr=2e-3, epochs=24, colour=0.4),
+    "adapt-stem": override(_OURS, optimizer="adamw", lr=1e-3, head_lr=5e-3, epochs=15, freeze_early=True, colour=0.4),
     "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15, cpu_bfloat16=True),
     "linear-probe": override(
         _OURS, optimizer="adamw", lr=3e-3, epochs=60, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
@@ -64,20 +75,88 @@ RECIPES = {
 }
 
 
-def named_recipe(name: str) -> Recipe:
-    if name not in RECIPES:
-        raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {name!r}.")
-    return RECIPES[name]
+PRETRAINING = Recipe(
+    optimizer="muon",
+    lr=3e-3,
+    stem_share=1 / 3,
+    weight_decay=0.05,
+    schedule=True,
+    batch_size=32,
+    epochs=30,
+    dropout=False,
+    standardise=True,
+    augment=True,
+    colour=0.3,
+    patch_share=0.25,
+)
+PAPERS = ("paper-medmnist", "paper-lung")
+_RANGES = dict.fromkeys(("lr", "head_lr", "stem_share"), (1e-12, 1e3)) | {
+    "patch_share": (0.001, 1),
+    "weight_decay": (0, 100),
+}
+_RANGES |= dict.fromkeys(("label_smoothing", "colour"), (0, 1))
+_COUNTS = {"batch_size": (1, 65536), "epochs": (1, 10**5), "patience": (1, 10**5)}
+_SWITCHES = [field.name for field in dataclasses.fields(Recipe) if field.type is bool]
 
 
-def resolve_recipe(spec: RunSpec, samples: int, repeats: int, backbone: bool, batch_norm: bool) -> Recipe:
-    """The recipe with the user's overrides. `backbone` means large pretrained weights, which need a gentler one."""
-    default = "fine-tune" if backbone else "long" if spec.teacher else "default"
-    recipe = named_recipe(default if spec.recipe == "default" else spec.recipe)
-    if recipe is RECIPES["fine-tune"] and not batch_norm:  # transformers and ConvNeXts forget at a CNN's rate
+def _check_setting(key: str, value: Any) -> None:
+    if key in _SWITCHES:
+        fits, expected = isinstance(value, bool), "true or false"
+    elif key in (limits := _RANGES | _COUNTS):
+        (low, high), kinds = limits[key], (int,) if key in _COUNTS else (int, float)
+        fits, expected = (
+            type(value) in kinds and low <= value <= high,
+            f"a {'whole ' * (key in _COUNTS)}number from {low} to {high}",
+        )
+    elif key in ("optimizer", "base"):
+        choices = list(RECIPES) if key == "base" else ["adam", "adamw", "muon"]
+        fits, expected = value in choices, f"one of {', '.join(choices)}"
+    else:
+        keys = ["base", "optimizer", *_RANGES, *_COUNTS, *_SWITCHES]
+        raise InputError(f"has the unknown key {key!r}. The keys are {', '.join(keys)}.")
+    if not fits:
+        raise InputError(f"{key} must be {expected}, not {value!r}.")
+
+
+def read_recipe(name: str) -> tuple[str, dict[str, Any]]:
+    """The name of a recipe, and what a user's TOML file changes in it."""
+    if name in RECIPES:
+        return name, {}
+    if not name.lower().endswith(".toml"):
+        raise InputError(f"recipe must be one of {', '.join(RECIPES)} or a .toml file, not {name!r}.")
+    with blame(name, "cannot be read as TOML"):
+        changes = tomllib.loads(Path(name).expanduser().read_text("utf-8-sig"))
+    try:
+        for key, value in changes.items():
+            _check_setting(key, value)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    return changes.pop("base", "default"), changes | (
+        {"scale_epochs": changes.get("scale_epochs", False)} if "epochs" in changes else {}
+    )
+
+
+def resolve_recipe(spec: RunSpec, traits: Traits, pretrained: bool) -> Recipe:
+    """The recipe that fits the model and its start, with the user's changes."""
+    name, changes = read_recipe(spec.recipe)
+    if name == "default":
+        name = traits.tuning if pretrained else "long" if spec.teacher else "default"
+    recipe = RECIPES[name]
+    if name == "fine-tune" and not traits.batch_norm:  # transformers and ConvNeXts forget at a CNN's rate
         recipe = override(recipe, lr=5e-5)
-    if recipe.scale_epochs:
-        recipe = override(recipe, epochs=math.ceil(recipe.epochs * (400 / samples) ** 0.25 / repeats))
+    if traits.depthwise:  # their gradients are several times slower in bfloat16
+        recipe = override(recipe, cpu_bfloat16=False)
+    recipe = override(recipe, **changes)
     if spec.class_weights is not None:  # weights and balanced draws would correct the imbalance twice
         recipe = override(recipe, class_weights=spec.class_weights, balance=False)
-    return override(recipe, epochs=spec.epochs, lr=spec.lr, batch_size=spec.batch_size)
+    recipe = override(
+        recipe, patch_share=None if traits.order_free else 1.0, scale_epochs=False if spec.epochs else None
+    )
+    return override(recipe, epochs=spec.epochs, lr=spec.lr, batch_size=spec.batch_size, mirror=spec.mirror)
+
+
+def sized_recipe(recipe: Recipe, samples: int, repeats: int) -> Recipe:
+    """With the epochs for this many samples, each of which an epoch shows `repeats` times."""
+    if not recipe.scale_epochs:
+        return recipe
+    return override(recipe, epochs=math.ceil(recipe.epochs * (400 / samples) ** 0.25 / repeats))

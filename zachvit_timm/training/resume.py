@@ -4,19 +4,19 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 from torch import Tensor
 
 from ..artifacts.model_folder import cpu_weights
+from ..artifacts.record import Epoch
 from ..errors import blame
 from ..storage import replacing
 
 
 @dataclass
 class Progress:
-    history: list[dict[str, Any]] = field(default_factory=list)  # one entry per finished epoch
+    history: list[Epoch] = field(default_factory=list)  # one entry per finished epoch
     best_epoch: int = 0
     best_loss: float | None = None
     seconds: float = 0.0

@@ -1,60 +1,61 @@
 """`train`: data and settings in, a run folder out."""
 
 import contextlib
-import dataclasses
 import os
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..artifacts.model_folder import save_model
 from ..artifacts.provenance import save_seen
-from ..artifacts.record import RECORD
-from ..data.opening import open_source
-from ..errors import InputError
+from ..artifacts.record import RECORD, RunRecord, current_record
+from ..data.opening import list_rows
+from ..data.samples import check
+from ..data.summary import announce
 from ..progress import shown
 from ..scoring.figures import save_overview
-from ..scoring.predictions import pooled, save_predictions
+from ..scoring.predictions import PREDICTIONS, save_predictions
 from ..specs import RunSpec
-from ..storage import WORK, check_output, output_folder, read_json, write_json
+from ..storage import WORK, check_output, read_json, write_json
 from .experiment import Experiment, Outcome
-from .fitting import Fitter
-from .loop import start_accelerator
+from .plan import exam_settings
+from .processes import Processes
+from .start import find_start
+from .workspace import Workspace
+
+_KEPT_ANYWAY = 2500  # images: up to here, pixels are kept while they are read, even if --shots will use few
 
 
-def train(data: Any, out: str | os.PathLike[str], *, overwrite: bool = False, **settings: Any) -> dict[str, Any]:
+def train(data: Any, out: str | os.PathLike[str], *, overwrite: bool = False, **settings: Any) -> RunRecord:
     """Train a model on `data`, write the run folder `out`, and return its record.
 
     `settings` are the fields of `RunSpec`. A killed run goes on when the same call is made again.
     """
     out, spec = Path(out).expanduser(), RunSpec(**settings)
     check_output(out, RECORD, overwrite)
-    accelerator = start_accelerator()
-    with contextlib.nullcontext() if accelerator.is_main_process else shown(False):
-        experiment = Experiment(spec, open_source(data))
-        fitter, work = Fitter(experiment.source, accelerator.device, accelerator), out / WORK
-        others = [path for path in work.glob("[!.]*.safetensors") if not path.name.startswith(experiment.key)]
-        if others and not overwrite:
-            raise InputError(
-                f"{out}: holds an unfinished run with other settings or data. Repeat its command to finish it, "
-                "or pass --overwrite."
-            )
-        accelerator.wait_for_everyone()
-        if accelerator.is_main_process:
-            with output_folder(out, RECORD, overwrite) as stage:
-                save_run(experiment.run(fitter, work), stage)
-        else:
-            experiment.run(fitter, work)
-    accelerator.wait_for_everyone()
-    return read_json(out / RECORD)
+    processes = Processes.launched()
+    with shown(False) if processes.rank else contextlib.nullcontext():
+        listing = list_rows(data, spec.columns)
+        start = find_start(spec, exams=bool(listing.exam_looks))
+        exam_settings(spec, listing, start)  # a mistake in them is found before the data is read
+        keep = start.form(spec.image_size) if not spec.shots or len(listing.ids) <= _KEPT_ANYWAY else None
+        experiment = Experiment(spec, check(listing, spec.columns, keep=keep), Workspace(processes), start)
+        with processes.writing(out, RECORD, overwrite, experiment.key) as stage:
+            if stage:
+                announce(listing.origin, experiment.holdout.summary, experiment.holdout.left_out)
+            outcome = experiment.run(out / WORK)
+            if stage:
+                save_run(outcome, stage)
+    return current_record(read_json(out / RECORD), out / RECORD)
 
 
 def save_run(outcome: Outcome, folder: Path) -> None:
+    from ..scoring.report import save_report
+
     save_model(outcome.trained, folder)
-    save_seen(folder, outcome.trained_on, outcome.reserved)
-    folds = [dataclasses.replace(part, folds=np.full(len(part), str(at))) for at, part in enumerate(outcome.test, 1)]
-    test = pooled(folds if outcome.record["folds"] else outcome.test)
-    save_predictions(folder / "predictions.csv", {"validation": outcome.validation, "test": test})
-    save_overview(folder / "report.png", outcome.record["history"], test)
+    save_seen(folder, outcome.seen)
+    save_predictions(folder / PREDICTIONS, {"validation": outcome.validation, "test": outcome.test})
+    save_overview(folder / "report.png", outcome.record["history"], outcome.test)
+    save_report(
+        folder, outcome.test, outcome.record, lambda at: outcome.pixels.take([outcome.test_rows[at]])[0].numpy()
+    )
     write_json(folder / RECORD, outcome.record)

@@ -1,90 +1,85 @@
 """A teacher's probabilities for the images that have no label."""
 
-import dataclasses
 import logging
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from ..artifacts.model_folder import Trained, load_model, locate, stored_settings
-from ..data.files import walk
-from ..data.names import listed, match_classes
-from ..data.opening import open_source
-from ..data.samples import Source
+from ..artifacts.model_folder import Trained, load_model, stored_settings
+from ..artifacts.provenance import Seen, marks_of
+from ..data.names import canonical, listed, match_classes
+from ..data.samples import Samples
 from ..data.splits import Split
 from ..errors import InputError
 from ..inference.forward import probabilities, row_logits
-from ..specs import Preprocess, RunSpec
-from .fitting import Fitter
+from ..specs import RunSpec
+from ..storage import read_json
+from .fitting import Lesson, fit_blind
+from .plan import Plan, make_plan
+from .start import find_start
+from .workspace import Workspace
 
 MAX_UNLABELLED = 50_000  # from each of the two origins; more are sampled down to this
-_THUMBNAIL = Preprocess((1, 16, 16))
+_LOG = logging.getLogger(__name__)
 
 
-def open_unlabelled(name: str) -> tuple[Source, np.ndarray]:
-    """A folder of images at any depth, or a data set whose labels are ignored; and the rows to use."""
-    path = Path(name).expanduser()
-    files = list(walk(path)) if path.is_dir() else []
-    if path.is_dir() and not any(file.suffix.lower() in (".parquet", ".arrow") for file in files):
-        ids, blank = [str(file.relative_to(path)) for file in files], np.zeros(len(files), np.int64)
-        source = Source(name, ("",), ids, blank, np.full(len(files), ""), ids, lambda rows: (files[at] for at in rows))
-    else:
-        source = open_source(name, labelled=False)
-    if source.exams:
-        raise InputError(f"{name}: holds exams. Unlabelled data must be images.")
-    return source, np.flatnonzero(np.isin(source.parts, ("train", "")))
+def apart_from(offered: Samples, samples: Samples, held_out: np.ndarray) -> np.ndarray:
+    """The training rows of `offered`, by content, less the copies, groups and patients of the `held_out` samples."""
+    near = Seen(marks_of(samples, held_out)).among(offered, reserved=False)
+    if offered.patients is not None and samples.patients is not None:
+        patients = set(map(canonical, samples.patients[held_out]))
+        near |= np.array([canonical(patient) in patients for patient in offered.patients])
+    return offered.training_rows(near)
 
 
-def _without_held_out(fitter: Fitter, split: Split, source: Source, rows: np.ndarray) -> np.ndarray:
-    """Drop held-out patients, and copies of held-out images even if they were renamed or compressed again."""
-    held_out = np.concatenate([split.validation, split.test])
-    if source.patients is not None and fitter.source.patients is not None:
-        rows = rows[~np.isin(source.patients[rows], fitter.source.patients[held_out])]
-    if not len(held_out) or not len(rows):
-        return rows
-    known = fitter.decoded(_THUMBNAIL, held_out).take(held_out).flatten(1).float()
-    offered = fitter.decoded(_THUMBNAIL, rows, source).take(rows).flatten(1).float()
-    nearest = torch.cat([torch.cdist(chunk, known).amin(1) for chunk in offered.split(1024)])
-    kept = rows[(nearest > 16).numpy()]  # more than one grey level apart, as a root mean square
-    if len(kept) < len(rows):
-        message = "%s: leaving out %d unlabelled images that match validation or test images."
-        logging.getLogger(__name__).info(message, source.origin, len(rows) - len(kept))
-    return kept
-
-
-def _teacher(fitter: Fitter, spec: RunSpec, split: Split, checkpoint: Path | None) -> Trained:
+class Teacher:
     """A finished run teaches as it is; any other model is first fitted to the labelled training images."""
-    where = locate(str(spec.teacher))
-    if stored_settings(where):
-        teacher = load_model(where)
-        match_classes(teacher.classes, fitter.source.classes, spec.teacher)
-        if teacher.preprocess.layout or len(teacher.classes) != len(fitter.source.classes):
-            raise InputError(f"{spec.teacher}: a teacher must read images and know {listed(fitter.source.classes)}.")
-        return dataclasses.replace(teacher, model=teacher.model.to(fitter.device))
-    settings = RunSpec(str(spec.teacher), seed=spec.seed, pretrained=True, image_size=spec.image_size or 224)
-    return fitter.fit(settings, split, checkpoint, blind=True).trained
 
+    def __init__(self, spec: RunSpec, samples: Samples, workspace: Workspace) -> None:
+        if samples.exams:
+            raise InputError(f"{samples.origin}: holds exams. Distillation works on images.")
+        self.samples, self.workspace, self.seed = samples, workspace, spec.seed
+        own = RunSpec(
+            spec.teacher, seed=spec.seed, pretrained=True, image_size=spec.image_size or 224, mirror=spec.mirror
+        )
+        self.start, where = (start := find_start(own)), start.where
+        self.unlabelled = workspace.unlabelled(spec.unlabelled) if spec.unlabelled else None
+        finished = stored_settings(where) and read_json(Path(where, "config.json"))["num_classes"]
+        self.model: Trained | Plan = self._loaded() if finished else make_plan(own, samples, start)
 
-def teach(
-    fitter: Fitter, spec: RunSpec, split: Split, checkpoint: Path | None
-) -> list[tuple[Source, np.ndarray, torch.Tensor]]:
-    """The training images that the few-shot draw left over, and `spec.unlabelled`, with their targets."""
-    if fitter.source.exams:
-        raise InputError(f"{fitter.source.origin}: holds exams. Distillation works on images.")
-    offered = [(fitter.source, split.spare), *([open_unlabelled(spec.unlabelled)] if spec.unlabelled else [])]
-    rng, chosen = np.random.default_rng([spec.seed, 5]), []
-    for source, rows in offered:
-        rows = np.sort(rng.permutation(rows)[:MAX_UNLABELLED])
-        if len(rows := _without_held_out(fitter, split, source, rows)):
-            chosen.append((source, rows))
-    if not chosen:
-        logging.getLogger(__name__).info("There are no unlabelled images: the teacher labels the training images.")
-        chosen = [(fitter.source, split.train)]
-    teacher = _teacher(fitter, spec, split, checkpoint)
-    columns = match_classes(fitter.source.classes, teacher.classes, spec.teacher)
-    taught = []
-    for source, rows in chosen:
-        logits = row_logits(teacher, fitter.decoded(teacher.preprocess, rows, source), rows)
-        taught.append((source, rows, torch.from_numpy(probabilities(logits)[:, columns]).float()))
-    return taught
+    def _loaded(self) -> Trained:
+        teacher, classes = load_model(self.start.where), self.samples.classes
+        match_classes(teacher.classes, classes, self.start.name)
+        if teacher.preprocess.layout or len(teacher.classes) != len(classes):
+            raise InputError(f"{self.start.name}: a teacher must read images and know {listed(classes)}.")
+        teacher.model.to(self.workspace.device)
+        return teacher
+
+    def _offered(self, split: Split) -> list[tuple[Samples, np.ndarray]]:
+        """The training images that the few-shot draw left over, and the unlabelled ones, without what is held out."""
+        samples, held_out = self.samples, np.concatenate([split.validation, split.test])
+        offered = [(samples, split.spare[~np.isin(samples.groups[split.spare], samples.groups[held_out])])]
+        if self.unlabelled:
+            offered.append((self.unlabelled, rows := apart_from(self.unlabelled, samples, held_out)))
+            if count := len(self.unlabelled) - len(rows):
+                _LOG.info(
+                    "%s: leaving out %d images that are, or match, validation or test data.",
+                    self.unlabelled.origin,
+                    count,
+                )
+        rng = np.random.default_rng([self.seed, 5])
+        if chosen := [(table, rng.permutation(rows)[:MAX_UNLABELLED]) for table, rows in offered if len(rows)]:
+            return chosen
+        _LOG.info("There are no unlabelled images: the teacher labels the training images.")
+        return [(samples, split.train)]
+
+    def teach(self, split: Split, checkpoint: Path | None) -> list[Lesson]:
+        teacher = self.model
+        if isinstance(teacher, Plan):
+            teacher = fit_blind(teacher, self.samples, split, self.workspace, checkpoint).trained
+        columns, lessons = match_classes(self.samples.classes, teacher.classes, self.start.name), []
+        for table, rows in self._offered(split):
+            logits = row_logits(teacher, self.workspace.pixels(table, teacher.preprocess, rows), rows)
+            lessons.append(Lesson(table, rows, torch.from_numpy(probabilities(logits)[:, columns]).float()))
+        return lessons

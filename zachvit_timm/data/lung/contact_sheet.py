@@ -31,7 +31,11 @@ def exam_strip(caption: str, image: np.ndarray, views: Sequence[View]) -> Image.
     return strip
 
 
-def save_sheet(strips: Sequence[Image.Image], folder: Path, page: int) -> None:
+def sheet_name(page: int) -> str:
+    return f"contact_sheet_{page + 1}.jpg" if page else "contact_sheet.jpg"
+
+
+def save_sheet(strips: Sequence[Image.Image], path: Path) -> None:
     """Strips flow left to right, so that exams with few views do not waste the page."""
     width, height = max(6 * (_SIDE + 4), *(strip.width for strip in strips)), _SIDE + _CAPTION
     places, x, y = [], 0, 0
@@ -43,4 +47,4 @@ def save_sheet(strips: Sequence[Image.Image], folder: Path, page: int) -> None:
     sheet = Image.new("RGB", (width, y + height), "white")
     for strip, place in zip(strips, places, strict=True):
         sheet.paste(strip, place)
-    sheet.save(folder / ("contact_sheet.jpg" if page == 0 else f"contact_sheet_{page + 1}.jpg"), quality=90)
+    sheet.save(path, quality=90)

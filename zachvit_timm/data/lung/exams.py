@@ -1,9 +1,7 @@
-"""The exams of a manifest: as a `datasets.Dataset`, as a `Source`, and reduced to views."""
+"""The exams of a manifest: as a `datasets.Dataset`, as a listing, and reduced to views."""
 
 import dataclasses
-import functools
 import itertools
-import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -12,69 +10,71 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ...progress import track
 from ...specs import Layout, parse_region
 from ...storage import digest, file_digest
 from ..files import walk
+from ..identity import Look, Mark, mark
+from ..media.clips import first_frame
 from ..names import encode_labels
 from ..parallel import in_threads
-from ..samples import Source
+from ..readers.listing import Listing
+from ..readers.sheets import Sheet
 from .layouts import View, reduce_clip
-from .manifest import Exam, read_manifest
+from .manifest import Exam, read_manifest, sheet_exams
 
 __all__ = ["Exam", "load_exams"]
 
 
-def exam_keys(exams: Sequence[Exam]) -> list[str]:
-    """For each exam, a name for the content of its clips and their regions."""
+def _clip_keys(exam: Exam) -> list[str]:
+    return [digest([file_digest(file) for file in walk(Path(path))]) for path in exam.paths]
 
-    @functools.cache
-    def content(path: str) -> str:
-        return digest([file_digest(file) for file in walk(Path(path))])
 
-    contents = in_threads(lambda exam: [content(path) for path in exam.paths], exams)
-    owners: dict[str, str] = {}
-    keys, shared = [], []
-    for exam, clips in zip(exams, track(contents, "Checking clips", total=len(exams), unit="exam"), strict=True):
-        shared += [
-            (owners[clip], exam.patient) for clip in clips if owners.setdefault(clip, exam.patient) != exam.patient
-        ]
-        keys.append(digest(exam.id, clips, list(exam.regions)))
-    if shared:
-        message = "Patients %s and %s have an identical clip (%d such clips). If they are one person, use one id."
-        logging.getLogger(__name__).warning(message, *shared[0], len(shared))
-    return keys
+def _named_key(exam: Exam, clips: list[str]) -> str:
+    """Changes with the exam's name, clips or regions. Format version 1 knew exams by it."""
+    return digest(exam.id, clips, list(exam.regions))
+
+
+def look_at_exam(exam: Exam) -> Look:
+    """A clip is known by its bytes and, once it has been converted, by its first frame."""
+    clips = _clip_keys(exam)
+    marks = [mark(key, first_frame(Path(path)).image()) for key, path in zip(clips, exam.paths, strict=True)]
+    return Look(digest(clips, list(exam.regions)), [*marks, Mark(_named_key(exam, clips))])
 
 
 def load_exams(manifest: str | os.PathLike[str]) -> Any:
     """A `datasets.Dataset` with a row per exam. It holds paths; `SSDA` reads the clips."""
     import datasets
 
+    def row(exam: Exam) -> dict[str, Any]:
+        fields = {name: cell for name, cell in dataclasses.asdict(exam).items() if name != "others"}
+        return fields | {"checksum": _named_key(exam, _clip_keys(exam))}  # so `datasets` sees a changed clip
+
     exams = read_manifest(Path(manifest), labelled=None)
-    # The checksum makes `datasets` see a changed clip as changed data.
-    rows = [dataclasses.asdict(exam) | {"checksum": key} for exam, key in zip(exams, exam_keys(exams), strict=True)]
-    table = datasets.Dataset.from_list(rows)
+    table = datasets.Dataset.from_list(list(in_threads(row, exams)))
     if not exams[0].label:
         return table.remove_columns("label")
     classes, labels = encode_labels([exam.label for exam in exams])
     return table.remove_columns("label").add_column("label", labels, feature=datasets.ClassLabel(names=list(classes)))
 
 
-def exam_source(
+def exam_listing(
     origin: Path,
     exams: Sequence[Exam],
-    keys: Sequence[str],
     read: Callable[[np.ndarray], Iterator[Any]],
-    layout: Layout | None = None,
-) -> Source:
-    classes, labels = encode_labels([exam.label for exam in exams])
-    parts, patients = np.array([exam.split for exam in exams]), np.array([exam.patient for exam in exams])
-    return Source(str(origin), classes, [exam.id for exam in exams], labels, parts, keys, read, patients, True, layout)
+    looks: Callable[[np.ndarray], Iterator[Look]],
+) -> Listing:
+    cells = {role: [getattr(exam, role) for exam in exams] for role in ("label", "split", "patient")}
+    others = {name: [exam.others[name] for exam in exams] for name in exams[0].others}
+    return Listing(str(origin), [exam.id for exam in exams], read, cells, others, exam_looks=looks)
 
 
-def manifest_source(path: Path) -> Source:
-    exams = read_manifest(path)
-    return exam_source(path, exams, exam_keys(exams), lambda rows: (exams[row] for row in rows))
+def manifest_listing(sheet: Sheet, labelled: bool) -> Listing:
+    exams = sheet_exams(sheet, labelled)
+
+    def read(rows: np.ndarray) -> Iterator[Exam]:
+        return (exams[row] for row in rows)
+
+    return exam_listing(sheet.path, exams, read, lambda rows: in_threads(look_at_exam, read(rows)))
 
 
 def reduce_exams(exams: Sequence[Exam], layout: Layout) -> Iterator[tuple[Exam, list[View]]]:

@@ -1,25 +1,21 @@
 """A manifest, checked as a whole, to its exams."""
 
 import collections
-import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...errors import InputError
-from ...specs import parse_region
-from ..names import canonical, listed, natural, part_named, spellings
-from ..readers.sheets import Row, read_rows
+from ...specs import Columns, parse_region
+from ..columns import SIDES, heading, part_named, patient_id, split_column, value
+from ..media.clips import is_clip
+from ..names import listed, natural, unified
+from ..readers.image_sheets import file_finder
+from ..readers.sheets import Sheet, read_sheet
 
-MANIFEST_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
 MAX_VIEWS = 64
-_SHOWN = 100  # problems
-_NO_VALUE = re.compile(r"#?n/a|nan|null|\?|#[a-z/0]+[!?]", re.IGNORECASE)
-_SIDES = ("left", "top", "right", "bottom")
-_COLUMNS = {name: name for name in ("patient", "view", "path", "label", "exam", "split", "roi", *_SIDES)}
-_COLUMNS |= {"patientid": "patient", "examid": "exam", "filepath": "path", "region": "roi"}
-_COLUMNS |= dict(zip(("x0", "y0", "x1", "y1"), _SIDES, strict=True))
+_PROBED = 20  # rows whose files say whether a sheet lists clips
+Row = tuple[int, dict[str, str]]  # a line, and its cells by role
 
 
 @dataclass(frozen=True)
@@ -31,64 +27,96 @@ class Exam:
     exam: str = ""
     label: str = ""
     split: str = ""
+    others: Mapping[str, str] = field(default_factory=dict, compare=False)  # the user's other columns
 
     @property
     def id(self) -> str:
         return f"{self.patient}/{self.exam}" if self.exam else self.patient
 
 
-def read_manifest(path: Path, labelled: bool | None = True) -> list[Exam]:
-    """Exams and their views in natural order. Labels are required, ignored (False) or taken if present (None)."""
-    required = ["patient", "view", "path"]
-    rows = read_rows(path, _COLUMNS, [*required, "label"] if labelled else required)
-    if not rows:
-        raise InputError(f"{path}: has no rows under its header.")
-    for name in ("label", "split") if labelled is False else ():
-        rows = [(line, row | {name: ""}) for line, row in rows]
-    required += [
-        name for name in ("label", "split") if (labelled and name == "label") or any(row.get(name) for _, row in rows)
+def is_manifest(sheet: Sheet, columns: Columns) -> bool:
+    """A sheet of exams has patients with views, or lists clips. Naming an image column makes it one of images."""
+    if {"patient", "view"} <= sheet.roles.keys() and not columns.image:
+        return True
+    cells = list(filter(value, sheet.table[sheet.roles["image"]]))
+    return any(map(is_clip, filter(None, map(file_finder(sheet.path.parent), cells[:: len(cells) // _PROBED + 1]))))
+
+
+def read_manifest(path: Path, labelled: bool | None = True, columns: Columns = Columns()) -> list[Exam]:  # noqa: B008
+    return sheet_exams(read_sheet(path, columns, ["patient", "label"] if labelled else ["patient"]), labelled)
+
+
+def _by_role(sheet: Sheet, labelled: bool | None) -> tuple[dict[str, list[str]], list[str]]:
+    """The manifest's own columns in their standard form, and the headings of the others."""
+    roles = {role: name for role, name in sheet.roles.items() if role != "video"}
+    roles |= {"split": name} if (name := split_column(sheet.table, roles)) else {}
+    headings = {heading(name): name for name in sheet.table}
+    box = next(
+        (
+            [headings[side] for side in sides]
+            for sides in (SIDES, ("left", "top", "right", "bottom"))
+            if set(sides) <= headings.keys()
+        ),
+        [],
+    )
+    blank = [""] * len(sheet.lines)
+    cells = {
+        role: sheet.table[roles[role]] if role in roles else blank
+        for role in ("patient", "exam", "view", "label", "split", "roi")
+    }
+    cells |= {"label": blank, "split": blank} if labelled is False else {}
+    cells = {role: unified(list(map(patient_id if role == "patient" else value, own))) for role, own in cells.items()}
+    cells["path"] = sheet.table[roles["image"]]
+    if "view" not in roles:
+        cells["view"] = cells["path"]
+    if "patient" not in roles:  # each clip is an exam of its own
+        cells["patient"] = cells["path"]
+    cells["roi"] = [
+        roi or " ".join(value(sheet.table[name][at]) for name in box).strip() for at, roi in enumerate(cells["roi"])
     ]
-    for _, row in rows:  # numbers that passed through a float column
-        row |= {name: re.sub(r"^(\d+)\.0+$", r"\1", row.get(name, "")) for name in ("exam", "view", "label")}
-    for name in ("patient", "exam", "view", "label"):
-        spelling = spellings(row.get(name, "") for _, row in rows)
-        for _, row in rows:
-            row[name] = spelling[canonical(row.get(name, ""))]
-    problems = [f"line {line}: {problem}" for line, row in rows for problem in _tidy(row, path.parent, required)]
+    return cells, [name for name in sheet.table if name not in (*roles.values(), *box)]
+
+
+def sheet_exams(sheet: Sheet, labelled: bool | None) -> list[Exam]:
+    """Exams and their views in natural order. Labels are required, ignored (False) or taken if present (None)."""
+    cells, others = _by_role(sheet, labelled)
+    required = [
+        "patient",
+        "view",
+        "path",
+        *(role for role in ("label", "split") if any(cells[role]) or (labelled and role == "label")),
+    ]
+    rows = [(line, {role: own[at] for role, own in cells.items()}) for at, line in enumerate(sheet.lines)]
+    find, places = file_finder(sheet.path.parent), {line: at for at, line in enumerate(sheet.lines)}
+    problems = [f"line {line}: {problem}" for line, row in rows for problem in _tidy(row, find, required)]
     exams: dict[tuple[str, str], list[Row]] = collections.defaultdict(list)
     for line, row in sorted(
         rows, key=lambda row: [(natural(row[1][name]), row[1][name]) for name in ("patient", "exam", "view")]
     ):
         if row["patient"]:
             exams[row["patient"], row["exam"]].append((line, row))
-    problems += _conflicts(exams)
-    if problems:
-        more = [f"and {len(problems) - _SHOWN} more"] if len(problems) > _SHOWN else []
-        heading = f"{path}: {len(problems)} problem{'s' * (len(problems) > 1)}:"
-        raise InputError("\n  ".join([heading, *problems[:_SHOWN], *more]))
-    return [_exam([row for _, row in clips]) for clips in exams.values()]
+    sheet.refuse([*problems, *_conflicts(exams)])
+
+    def exam(clips: list[Row]) -> Exam:
+        paths, views, regions = ([row[name] for _, row in clips] for name in ("path", "view", "roi"))
+        own = {name: unified([sheet.table[name][places[line]] for line, _ in clips]) for name in others}
+        carried = {name: " / ".join(filter(None, dict.fromkeys(values))) for name, values in own.items()}
+        first = clips[0][1]
+        return Exam(first["patient"], paths, views, regions, first["exam"], first["label"], first["split"], carried)
+
+    return list(map(exam, exams.values()))
 
 
-def _exam(rows: list[dict[str, str]]) -> Exam:
-    paths, views, regions = ([row[name] for row in rows] for name in ("path", "view", "roi"))
-    first = rows[0]
-    return Exam(first["patient"], paths, views, regions, first["exam"], first["label"], first["split"])
-
-
-def _tidy(row: dict[str, str], folder: Path, required: Sequence[str]) -> Iterator[str]:
+def _tidy(row: dict[str, str], find: Callable[[str], Path | None], required: Sequence[str]) -> Iterator[str]:
     """Bring one row to its standard form, and yield what is wrong with it."""
-    yield from (f"the {name} is empty" for name in required if not row.get(name))
-    for name in ("patient", "exam", "view", "label"):
-        if _NO_VALUE.fullmatch(row[name]):
-            yield f"the {name} is {row[name]!r}, which stands for a missing value"
-    typed, row["path"] = row["path"], os.path.abspath(folder / row["path"].replace("\\", "/"))
-    if typed and not os.path.exists(row["path"]):
-        yield f"{typed} does not exist"
-    split = row.get("split", "")
-    row["split"] = part_named(split) or ""
+    yield from (f"the {name} is missing" for name in required if not row[name])
+    if typed := row["path"]:
+        row["path"] = str(find(typed) or "")
+        if not row["path"]:
+            yield f"{typed} does not exist"
+    split, row["split"] = row["split"], part_named(row["split"]) or ""
     if split and not row["split"]:
         yield f"the split {split!r} is not train, validation or test"
-    row["roi"] = row.get("roi") or " ".join(row.get(side, "") for side in _SIDES).strip()
     try:
         parse_region(row["roi"] or "auto")
     except InputError as error:

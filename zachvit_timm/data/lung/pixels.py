@@ -1,4 +1,4 @@
-"""The reduced clips of a source's exams, served as batches of images."""
+"""The reduced clips of a table's exams, served as batches of images."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,19 +8,19 @@ import numpy as np
 import torch
 
 from ...specs import Preprocess
-from ..pixels import Decoded
-from ..samples import Source
+from ..pixels import Pixels
+from ..samples import Samples
 from ..store import Store
 from .exams import pack_views, reduce_exams, unpack_views
 from .layouts import Composer
 from .regimes import Regime, random_variant
 
 
-class DecodedExams(Decoded):
+class ExamPixels(Pixels):
     """Keeps each exam's views, and puts its images together on request."""
 
-    def __init__(self, source: Source, preprocess: Preprocess, store: Store) -> None:
-        super().__init__(source, preprocess, store)
+    def __init__(self, samples: Samples, preprocess: Preprocess, store: Store) -> None:
+        super().__init__(samples, preprocess, store)
         self._recent = functools.lru_cache(256)(self._composer)
 
     def _composer(self, row: int) -> Composer:
@@ -29,9 +29,10 @@ class DecodedExams(Decoded):
 
     def _records(self, rows: np.ndarray) -> Iterator[Any]:
         assert self.preprocess.layout
-        if self.source.layout:
-            return self.source.read(rows)
-        return (pack_views(views) for _, views in reduce_exams(list(self.source.read(rows)), self.preprocess.layout))
+        stored = self.samples.listing.read(self.samples.rows[rows])
+        if self.samples.listing.layout:
+            return stored
+        return (pack_views(views) for _, views in reduce_exams(list(stored), self.preprocess.layout))
 
     def take(self, rows: Sequence[int] | np.ndarray) -> torch.Tensor:
         return self.augmented(rows, [0] * len(rows), Regime("vis"), np.random.default_rng(0))
@@ -51,7 +52,7 @@ class DecodedExams(Decoded):
                 composer.forget_shuffles()  # these seeds never come round again
                 variant = random_variant(len(composer.views), rng)
             else:
-                variants = regime.variants(len(composer.views), self.source.ids[row])
+                variants = regime.variants(len(composer.views), self.samples.keys[row])
                 variant = variants[number if regime.seeds else rng.integers(len(variants))]
             images.append(composer.image(*variant))
         return torch.from_numpy(np.stack(images))[:, None].expand(-1, self.preprocess.input_size[0], -1, -1)

@@ -1,5 +1,7 @@
 """MedMNIST-style .npz files, read a row at a time: PathMNIST-224 unpacks to 13 GB."""
 
+import dataclasses
+import functools
 import math
 import zipfile
 from collections.abc import Iterator
@@ -9,9 +11,11 @@ from typing import IO
 import numpy as np
 
 from ...errors import InputError, blame
+from ...specs import Columns
 from ...storage import digest
-from ..names import encode_labels, listed, part_named
-from ..samples import Source
+from ..columns import find_roles, part_named
+from ..names import listed
+from .listing import Listing, joined, table_cells
 from .medmnist import catalogue, credit, parse_name
 
 _DAMAGED = "cannot be read as an .npz file"
@@ -56,29 +60,36 @@ def _labels(path: Path, archive: zipfile.ZipFile, name: str, labelled: bool) -> 
     return (labels.astype(int) if labels.dtype.kind == "f" else labels).ravel().astype(str)
 
 
-def npz_source(path: Path, labelled: bool = True) -> Source:
+def _piece(
+    path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo, prefix: str, columns: Columns, labelled: bool
+) -> Listing:
+    """One array of images. Arrays such as `train_patient_id` beside it are its columns."""
+    labels = _labels(path, archive, member.filename, labelled).tolist()
+    start, table = member.filename.removesuffix("images.npy"), {"label": labels}
+    for name in archive.namelist():
+        if name.startswith(start) and not name.endswith(("images.npy", "labels.npy")):
+            with archive.open(name) as column:
+                shape, _, dtype = _header(column)
+                if shape in ((len(labels),), (len(labels), 1)) and not dtype.hasobject:
+                    table[name[len(start) : -4]] = np.frombuffer(column.read(), dtype).astype(str).tolist()
+    cells, others = table_cells(table, find_roles(list(table), columns, (), path), part_named(prefix) or "", path)
+    rows, content = range(len(labels)), digest(member.CRC, member.file_size)
+    ids, read = [f"{prefix or 'images'}/{row}" for row in rows], functools.partial(_rows, path, member.filename)
+    return Listing(str(path), ids, read, cells, others, lambda: [f"{content}-{row}" for row in rows])
+
+
+def npz_listing(path: Path, columns: Columns, labelled: bool) -> Listing:
     with blame(path, _DAMAGED), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith("images.npy")]
         prefixes = [member.filename.removesuffix("images.npy").rstrip("_") for member in members]
-        parts = [part_named(prefix) if prefix else "" for prefix in prefixes]
-        if not members or None in parts:
+        if not members or not all(part_named(prefix) for prefix in prefixes if prefix):
             found = listed(name.removesuffix(".npy") for name in archive.namelist())
             raise InputError(f"{path}: expected train_images, train_labels, val_..., test_..., but found {found}.")
-        columns = [_labels(path, archive, member.filename, labelled) for member in members]
-    counts = [len(column) for column in columns]
-    classes, labels = encode_labels(np.concatenate(columns).tolist())
-    name, credited = (parse_name(path.stem) or [""])[0], {}
-    known = catalogue().get(name)
-    if known and classes == tuple(map(str, range(len(known["classes"])))):
-        classes, credited = tuple(known["classes"]), credit(name)
-
-    def read(rows: np.ndarray) -> Iterator[np.ndarray]:
-        for member, start, count in zip(members, np.cumsum([0, *counts]), counts, strict=False):
-            yield from _rows(path, member.filename, rows[(rows >= start) & (rows < start + count)] - start)
-
-    ids, keys = [], []
-    for member, prefix, count in zip(members, prefixes, counts, strict=True):
-        content = digest(member.CRC, member.file_size)
-        ids += [f"{prefix or 'images'}/{row}" for row in range(count)]
-        keys += [f"{content}-{row}" for row in range(count)]
-    return Source(str(path), classes, ids, labels, np.repeat(np.array(parts), counts), keys, read, credit=credited)
+        pieces = [_piece(path, archive, *pair, columns, labelled) for pair in zip(members, prefixes, strict=True)]
+    listing = joined(str(path), pieces)
+    name = (parse_name(path.stem) or [""])[0]
+    classes = {str(at): known for at, known in enumerate(catalogue().get(name, {}).get("classes", ()))}
+    if set(listing.cells["label"]) != set(classes):
+        return listing
+    cells = {**listing.cells, "label": [classes[label] for label in listing.cells["label"]]}
+    return dataclasses.replace(listing, cells=cells, declared=list(classes.values()), credit=credit(name))

@@ -1,10 +1,10 @@
-"""Tables with an image column and a label column: Parquet files and `datasets` objects."""
+"""Tables that hold their images: Parquet files and `datasets` objects."""
 
+import dataclasses
 import functools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,117 +13,80 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...errors import InputError, blame
+from ...specs import Columns
 from ...storage import file_digest
-from ..names import canonical, encode_labels, listed, part_named
-from ..samples import Source
+from ..columns import find_roles, part_named, value
+from .listing import Listing, joined, table_cells
 
-_COLUMNS = {
-    "image": ("image", "img"),
-    "label": ("label", "labels", "class"),
-    "patient": ("patient", "patient_id"),
-    "split": ("split",),
-}
 _DAMAGED = "cannot be read as a Parquet file"
 
 
-@dataclass(frozen=True)
-class _Piece:
-    name: str
-    part: str
-    content: str  # changes when the data does
-    rows: int
-    schema: pa.Schema
-    column: Callable[[str], list[Any]]
-    cells: Callable[[str, np.ndarray], Iterator[Any]]
-    folder: Path = Path()
-
-    def find(self, role: str, required: bool = False) -> str:
-        names = {canonical(name): name for name in self.schema.names}
-        found = next((names[name] for name in _COLUMNS[role] if name in names), "")
-        if required and not found:
-            raise InputError(f"{self.name}: has no {role} column, only {listed(self.schema.names)}.")
-        return found
-
-    def texts(self, role: str) -> list[str]:
-        values = self.column(self.find(role, required=True))
-        for row, value in enumerate(values):
-            if isinstance(value, list) and len(value) != 1:
-                raise InputError(f"{self.name}: is a multi-label set. Each image must have exactly one class.")
-            if value is None or value != value or value == "":
-                raise InputError(f"{self.name}: row {row} has no {role}.")
-        values = [value[0] if isinstance(value, list) else value for value in values]
-        return [str(int(value) if isinstance(value, float) and value.is_integer() else value) for value in values]
-
-    def class_names(self) -> list[str]:
-        described = json.loads((self.schema.metadata or {}).get(b"huggingface", b"{}"))
-        feature = described.get("info", {}).get("features", {}).get(self.find("label"), {})
-        return feature.get("feature", feature).get("names", [])
-
-    def labels(self) -> list[str]:
-        texts, names = self.texts("label"), {str(at): name for at, name in enumerate(self.class_names())}
-        for row, text in enumerate(texts if names else ()):
-            if text not in names:
-                raise InputError(f"{self.name}: row {row} has the label {text}, which stands for no class.")
-        return [names.get(text, text) for text in texts]
-
-    def parts(self, count: int) -> list[str]:
-        if self.part or not self.find("split") or not any(self.column(self.find("split"))):
-            return [self.part] * count
-        return [_part(name, self.name) for name in self.texts("split")]
-
-    def images(self, rows: np.ndarray) -> Iterator[Any]:
-        for row, cell in zip(rows, self.cells(self.find("image"), rows), strict=True):
-            if isinstance(cell, dict):
-                cell = cell.get("bytes") or cell.get("path")
-            if cell is None:
-                raise InputError(f"{self.name}: row {row} has no image.")
-            yield (self.folder / cell if isinstance(cell, str) else np.array(cell) if isinstance(cell, list) else cell)
+def _is_plain(kind: pa.DataType) -> bool:
+    return not (pa.types.is_nested(kind) or "binary" in str(kind) or isinstance(kind, pa.BaseExtensionType))
 
 
-def _part(name: str, origin: str) -> str:
-    if not (part := part_named(name)):
-        raise InputError(f"{origin}: the split {name!r} is not train, validation or test.")
-    return part
+def _class_names(schema: pa.Schema, column: str) -> list[str]:
+    described = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
+    feature = described.get("info", {}).get("features", {}).get(column, {})
+    feature = feature[0] if isinstance(feature, list) else feature
+    return feature.get("feature", feature).get("names", [])
 
 
-def _combine(origin: str, pieces: Sequence[_Piece], labelled: bool = True) -> Source:
-    ids: list[str] = []
-    keys, names, parts, patients, starts = [], [], [], [], [0]
-    for piece in pieces:
-        piece.find("image", required=True)
-        labels = piece.labels() if labelled else [""] * piece.rows
-        ids += [f"{Path(piece.name).stem}/{row}" for row in range(len(labels))]
-        keys += [f"{piece.content}-{row}" for row in range(len(labels))]
-        names += labels
-        parts += piece.parts(len(labels))
-        if any(other.find("patient") for other in pieces):
-            patients += piece.texts("patient")
-        starts.append(len(ids))
-    if "" in parts and any(parts):
-        unnamed = next(piece.name for piece in pieces if not piece.part)
-        raise InputError(f"{unnamed}: is not named after train, validation or test, as the files beside it are.")
-    classes, labels_found = encode_labels(names)
-    declared = [name for name in pieces[0].class_names() if name in classes]
-    if sorted(declared) == sorted(classes):  # keep the publisher's order
-        classes, labels_found = (
-            tuple(declared),
-            np.array([declared.index(name) for name in classes])[labels_found],
-        )
+def _texts(origin: str, cells: list[Any], names: Sequence[str]) -> list[str]:
+    """A column as text. Where it has class `names`, -1 is the Hub's mark for no label."""
+    if any(isinstance(cell, list) and len(cell) != 1 for cell in cells):
+        raise InputError(f"{origin}: is a multi-label set. Each image must have exactly one class.")
+    cells = [cell[0] if isinstance(cell, list) else cell for cell in cells]
+    if not names:
+        return ["" if cell is None else str(cell) for cell in cells]
+    known = {str(at): name for at, name in enumerate(names)} | {"-1": "", "": ""}
+    for row, cell in enumerate(cells):
+        if isinstance(cell, int | float) and value(cell) not in known:
+            raise InputError(f"{origin}: row {row} has the label {cell}, which stands for no class.")
+    return [known.get(value(cell), str(cell)) for cell in cells]
+
+
+def _listing(
+    name: str,
+    part: str,
+    schema: pa.Schema,
+    column: Callable[[str], list[Any]],
+    images: Callable[[str, np.ndarray], Iterator[Any]],
+    count: int,
+    content: Callable[[], str],
+    columns: Columns,
+    labelled: bool,
+) -> Listing:
+    roles = find_roles(schema.names, columns, ["image", "label"] if labelled else ["image"], name)
+    roles = {role: heading for role, heading in roles.items() if labelled or role != "label"}
+    wanted = [field.name for field in schema if _is_plain(field.type) or field.name == roles.get("label")]
+    table = {roles["image"]: [""] * count} | {
+        heading: _texts(name, column(heading), _class_names(schema, heading))
+        for heading in wanted
+        if heading != roles["image"]
+    }
+    cells, others = table_cells(table, roles, part, name)
+    if declared := _class_names(schema, roles.get("label", "")):
+        cells["label"] = table[roles["label"]]  # a declared class may well be called NA
 
     def read(rows: np.ndarray) -> Iterator[Any]:
-        for piece, start, end in zip(pieces, starts, starts[1:], strict=False):
-            yield from piece.images(rows[(rows >= start) & (rows < end)] - start)
+        for row, cell in zip(rows, images(roles["image"], rows), strict=True):
+            cell = cell.get("bytes") or cell.get("path") if isinstance(cell, dict) else cell
+            if cell is None:
+                raise InputError(f"{name}: row {row} has no image.")
+            yield (
+                Path(name).parent / cell
+                if isinstance(cell, str)
+                else np.array(cell)
+                if isinstance(cell, list)
+                else cell
+            )
 
-    return Source(
-        origin,
-        classes,
-        ids,
-        labels_found,
-        np.array(parts),
-        keys,
-        read,
-        np.array(patients) if patients else None,
-    )
+    def old_keys() -> list[str]:
+        whole = content()
+        return [f"{whole}-{row}" for row in range(count)]
+
+    return Listing(name, [f"{Path(name).stem}/{row}" for row in range(count)], read, cells, others, old_keys, declared)
 
 
 def parquet_cells(path: Path, column: str, rows: np.ndarray) -> Iterator[Any]:
@@ -139,53 +102,73 @@ def parquet_cells(path: Path, column: str, rows: np.ndarray) -> Iterator[Any]:
                 start += len(batch)
 
 
-def parquet_source(origin: Path, paths: Sequence[Path], labelled: bool) -> Source:
+def parquet_listing(origin: Path, paths: Sequence[Path], columns: Columns, labelled: bool) -> Listing:
     """A word in a file's name or in its folders below `origin` says which split it is."""
 
-    def piece(path: Path) -> _Piece:
+    def piece(path: Path) -> Listing:
         def column(name: str) -> list[Any]:
             with blame(path, _DAMAGED):
-                return pq.read_table(path, columns=[name])[0].to_pylist()
+                return pq.ParquetFile(path).read([name])[0].to_pylist()
 
         words = re.findall(r"[^\W\d_]+", str(path.relative_to(origin))) if origin.is_dir() else []
         part = next(filter(None, map(part_named, reversed(words))), "")
         with blame(path, _DAMAGED):
-            rows, schema = pq.read_metadata(path).num_rows, pq.read_schema(path)
-        return _Piece(
-            str(path),
-            part,
-            file_digest(path),
-            rows,
-            schema,
-            column,
-            functools.partial(parquet_cells, path),
-            path.parent,
-        )
+            count, schema = pq.read_metadata(path).num_rows, pq.read_schema(path)
+        images = functools.partial(parquet_cells, path)
+        return _listing(str(path), part, schema, column, images, count, lambda: file_digest(path), columns, labelled)
 
-    return _combine(str(origin), [piece(path) for path in paths], labelled)
+    return joined(str(origin), [piece(path) for path in paths])
 
 
-def dataset_source(origin: str, splits: Mapping[str, Any]) -> Source:
+def _as_picture(cell: Any) -> Any:
+    """A transform may give a tensor, which has its channels first."""
+    return cell.movedim(0, -1).numpy() if hasattr(cell, "movedim") and cell.ndim == 3 else cell
+
+
+def _transform_applies(dataset: Any, image: str) -> bool:
+    """Whether the transform gives pictures, and the same ones each time. Random or standardised ones are of no use."""
+    firsts, seconds = ([dataset[row].get(image) for row in range(min(len(dataset), 16))] for _ in range(2))
+    pairs = [(np.asarray(first), np.asarray(second)) for first, second in zip(firsts, seconds, strict=True)]
+    return all(a.ndim in (2, 3) and a.min() >= 0 and np.array_equal(a, b) for a, b in pairs)
+
+
+def dataset_listing(origin: str, splits: Mapping[str, Any], columns: Columns, labelled: bool) -> Listing:
     """`splits` maps names to `datasets.Dataset` objects; the name "" stands for data without splits."""
 
-    def piece(name: str, dataset: Any) -> _Piece:
-        table = dataset.with_format("arrow")
+    def piece(name: str, dataset: Any) -> Listing:
+        stored, schema = dataset.with_format("arrow"), dataset.features.arrow_schema
+        transformed, applies = dataset.format["type"] == "custom" and len(dataset) > 0, False
+        if transformed:
+            with blame(origin, "its transform fails"):
+                schema = pa.schema(
+                    [*schema, *((key, pa.binary()) for key in dataset[0] if key not in schema.names)], schema.metadata
+                )
+                image = find_roles(schema.names, columns, ["image"], origin)["image"]
+                applies = _transform_applies(dataset, image)
+
+        @functools.cache
+        def given() -> list[dict[str, Any]]:
+            return [{key: cell for key, cell in row.items() if isinstance(cell, str | int | float)} for row in dataset]
 
         def column(name: str) -> list[Any]:
-            return table.select_columns([name])[:][0].to_pylist()
+            if applies and name in given()[0]:
+                return [row.get(name) for row in given()]
+            return stored.select_columns([name])[:][0].to_pylist()
 
-        def cells(name: str, rows: np.ndarray) -> Iterator[Any]:
-            return (table[int(row)][name][0].as_py() for row in rows)
+        def images(name: str, rows: np.ndarray) -> Iterator[Any]:
+            return (
+                _as_picture(dataset[row][name]) if applies else stored[row][name][0].as_py() for row in rows.tolist()
+            )
 
-        part = name and _part(name, origin)
-        return _Piece(
-            name or "rows",
-            part,
-            dataset._fingerprint,
-            len(dataset),
-            dataset.features.arrow_schema,
-            column,
-            cells,
+        part = part_named(name) or name
+        listing = _listing(
+            name or "rows", part, schema, column, images, len(dataset), lambda: dataset._fingerprint, columns, labelled
         )
+        note = (
+            "Its transform is applied."
+            if applies
+            else "Its transform is random or gives no pictures, so the stored images are used."
+        )
+        return dataclasses.replace(listing, notes=[note] if transformed else [])
 
-    return _combine(origin, [piece(str(name), dataset) for name, dataset in splits.items()])
+    return joined(origin, [piece(str(name), dataset) for name, dataset in splits.items()])

@@ -1,0 +1,100 @@
+"""A sheet with a row per image file, and a folder that has such a sheet as its metadata.csv."""
+
+import collections
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ...specs import Columns
+from ..columns import part_named, value
+from ..files import walk
+from ..names import canonical, file_text
+from .folders import old_file_keys, tree_cells, video_folders
+from .listing import Listing, joined, table_cells
+from .sheets import Sheet, read_sheet
+
+_FEWEST_VIDEOS = 6  # fewer folders than this sort a sheet's images by something else, such as site or batch
+
+
+def file_finder(folder: Path) -> Callable[[str], Path | None]:
+    """Finds what a cell names: a path from `folder`, or else the one file below it whose path ends that way.
+
+    That ending may differ in letter case and may lack the suffix, as the ids of many public sets do.
+    """
+
+    @functools.cache
+    def endings() -> dict[str, list[Path]]:
+        found = collections.defaultdict(list)
+        for file in walk(folder):
+            steps = file.relative_to(folder).parts
+            names = {"/".join((*steps[at:-1], name)) for at in range(len(steps)) for name in (file.name, file.stem)}
+            for name in names:
+                found[canonical(name)].append(file)
+        return found
+
+    def find(cell: str) -> Path | None:
+        typed = cell.replace("\\", "/")
+        if os.path.exists(path := Path(os.path.abspath(folder / os.path.expanduser(typed)))):
+            return path
+        matches = [] if os.path.isabs(typed) else endings().get(canonical(typed), [])
+        return matches[0].absolute() if len(matches) == 1 else None
+
+    return find
+
+
+def _files(sheet: Sheet, labels: Sequence[str] | None) -> dict[int, Path]:
+    """The file of each row that names one. Rows without a label will be left out, so theirs need not exist."""
+    find, files, problems = file_finder(sheet.path.parent), {}, []
+    for row, cell in enumerate(sheet.table[sheet.roles["image"]]):
+        if value(cell):
+            found = find(cell)
+            files[row] = found or sheet.path.parent / cell
+            if not found and (labels is None or labels[row]):
+                problems.append(f"line {sheet.lines[row]}: {cell} does not exist, or is the name of several files")
+    sheet.refuse(problems)
+    return files
+
+
+def sheet_listing(sheet: Sheet, labelled: bool, part: str = "", prefix: str = "") -> Listing:
+    cells, others = table_cells(sheet.table, sheet.roles, part, sheet.path)
+    found = _files(sheet, cells.get("label") if labelled else None)
+    cells, others = (
+        {name: [column[row] for row in found] for name, column in table.items()} for table in (cells, others)
+    )
+    files, typed = list(found.values()), sheet.table[sheet.roles["image"]]
+    if "label" in cells and not any(cells.get("patient", ())) and "video" not in cells:
+        videos = video_folders([file.parts for file in files], cells["label"], cells.get("split", [""] * len(files)))
+        cells |= {"video": videos} if len(set(videos)) >= _FEWEST_VIDEOS else {}
+    return Listing(
+        str(sheet.path),
+        [prefix + typed[row].replace("\\", "/") for row in found],
+        lambda rows: (files[row] for row in rows),
+        cells,
+        others,
+        lambda: old_file_keys(files),
+        left_out={"no image file named": len(sheet.lines) - len(files)},
+    )
+
+
+def metadata_listing(root: Path, sheets: Sequence[Path], columns: Columns, labelled: bool) -> Listing:
+    """`sheets` lie in `root`, or in its split folders. What they do not say comes from the folders."""
+
+    def piece(path: Path) -> Listing:
+        folder = "" if path.parent == root else path.parent.name
+        return sheet_listing(read_sheet(path, columns, ()), labelled, part_named(folder) or "", folder and f"{folder}/")
+
+    listing = joined(str(root), [piece(path) for path in sheets])
+    files, cells = list(listing.read(np.arange(len(listing.ids)))), dict(listing.cells)
+    paths = [tuple(map(file_text, Path(os.path.relpath(file, root)).parts)) for file in files]
+    if labelled and "label" not in cells:
+        cells = tree_cells(root, paths, labelled) | cells
+    elif "split" not in cells:
+        cells["split"] = [next(filter(None, map(part_named, path[:-1])), "") for path in paths]
+    unlisted = {Path(os.path.abspath(file)) for file in walk(root)} - set(files)
+    return dataclasses.replace(
+        listing, cells=cells, left_out={**listing.left_out, "not in metadata.csv": len(unlisted)}
+    )
