@@ -1,4 +1,4 @@
-"""Train the weights that ship in the package, and write their registry entries, records and cards.
+"""Train the classifiers that ship in the package, and write their registry entries, records and cards.
 
 With no data, only the cards are written again, from the committed records.
 """
@@ -43,13 +43,15 @@ def probe():
     return torch.sin(torch.arange(3 * 224 * 224.0) / 97).view(1, 3, 224, 224)
 
 
+def register(name, facts):
+    write_json(WEIGHTS / "released.json", dict(sorted((read_json(WEIGHTS / "released.json") | {name: facts}).items())))
+
+
 def release(name, run):
     config, trained, data = read_json(run / "config.json"), load_model(run), CREDITS[name.partition(".")[2]]
     shutil.copy(run / "model.safetensors", WEIGHTS / f"{name}.safetensors")
-    registry = read_json(WEIGHTS / "released.json") if (WEIGHTS / "released.json").exists() else {}
-    registry[name] = {"label_names": trained.classes, "mean": trained.preprocess.mean, "std": trained.preprocess.std}
-    registry[name] |= {"license": data.licence, "description": f"{data.name}. {data.credit}"}
-    write_json(WEIGHTS / "released.json", dict(sorted(registry.items())))
+    facts = {"label_names": trained.classes, "mean": trained.preprocess.mean, "std": trained.preprocess.std}
+    register(name, facts | {"license": data.licence, "description": f"{data.name}. {data.credit}"})
     (CARDS / name).mkdir(parents=True, exist_ok=True)
     write_json(CARDS / name / "config.json", config)
     RECORDS.mkdir(exist_ok=True)
@@ -57,7 +59,7 @@ def release(name, run):
 
 
 def release_blood(data, scratch):
-    train(data, scratch / "zachvit", epochs=45, batch_size=32)
+    train(data, scratch / "zachvit", model="zachvit", pretrained=False, epochs=45, batch_size=32)
     release("zachvit.blood", scratch / "zachvit")
     linear = load_model(scratch / "zachvit")
     backbone = {key: value for key, value in linear.model.state_dict().items() if not key.startswith("head.fc")}
@@ -72,7 +74,7 @@ def release_blood(data, scratch):
 
 
 def release_breast(data, scratch):
-    train(data, scratch / "breast", recipe="long", epochs=150)
+    train(data, scratch / "breast", model="zachvit", pretrained=False, recipe="long", epochs=150)
     release("zachvit.breast", scratch / "breast")
 
 

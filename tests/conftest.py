@@ -37,7 +37,7 @@ def folders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def run(folders, tmp_path_factory):
     out = tmp_path_factory.mktemp("run")
-    train(folders, out, epochs=12, image_size=32)
+    train(folders, out, model="zachvit", pretrained=False, epochs=12, image_size=32)
     return out
 
 

@@ -1,10 +1,10 @@
 """ZACH-ViT, hZACH-ViT and their baselines for timm. Importing this package registers the models."""
 
-import os
-import sys
+import importlib
 
-__version__ = "0.1.0"
+import wrapt
 
-# Loading PyTorch takes seconds, and `zachvit --help` must not. The commands import the models when they run.
-if not sys.argv or os.path.basename(sys.argv[0]) not in ("zachvit", "zachvit.exe"):
-    from . import models  # noqa: F401
+__version__ = "0.2.0"
+
+# At once if timm is loaded, and else as soon as it is: PyTorch takes seconds, which `zachvit --help` must not.
+wrapt.register_post_import_hook(lambda _: importlib.import_module(".models", __name__), "timm")

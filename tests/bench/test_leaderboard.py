@@ -66,6 +66,14 @@ def test_different_runs_are_never_pooled(board):
     assert {row["start"] for row in rows} == {"from scratch", "pretrained", "distilled from t"}
 
 
+def test_rows_follow_content_not_names(board):
+    final = {"model": "final", "pretrained": True}
+    rows = board(*((final | {"model_weights": letter * 16}, 0.5, [0.5]) for letter in "ab"))
+    assert [row["model"] for row in rows] == ["final [aaaaaa]", "final [bbbbbb]"]
+    rows = board(({"dataset": "old name"}, 0.5, [0.7] * 3), ({"dataset": "cells"}, 0.5, [0.7] * 2))
+    assert {row["dataset"] for row in rows} == {"cells"} and rows[0]["seeds"] == "3"
+
+
 def test_the_note_names_the_row_that_gains_are_measured_from(board, tmp_path):
     paper, probe = {"recipe": "paper-medmnist"}, {"recipe": "linear-probe", "model": "probe"}
     rows = board((paper | {"model": "other"}, 0.5, [0.9]), (probe, 0.5, [0.8]), (paper, 0.5, [0.7]), ({}, 0.5, [0.5]))

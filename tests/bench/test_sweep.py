@@ -7,6 +7,7 @@ import sys
 import time
 
 import pytest
+from helpers import write_folders
 from PIL import Image
 
 from zachvit_timm.bench import bench, read_suite, sweep
@@ -57,6 +58,7 @@ def test_a_dry_run_ends_with_the_count(zachvit, name, count):
         ("epochs = 3", "recipe = 'paper'", "recipe must be one of"),
         ("[0.1, 1.0]", "[]", "empty list"),
         ('model = "zachvit"', 'data = "other"', "names the data 'other'"),
+        ("epochs = 3", "roi = 5", "region 5 is not"),
         ("[data]", "[data", "cannot be read as TOML"),
     ],
 )
@@ -78,6 +80,37 @@ def test_only_what_is_missing_or_changed_is_run_and_each_image_is_decoded_once(s
     second = bench(suite, tmp_path / "out").finished
     suite.write_text(suite.read_text().replace("epochs = 3", "epochs = 2"))
     assert len({*first, *second, *bench(suite, tmp_path / "out").finished}) == 6
+
+
+def test_renamed_data_is_not_run_again_but_other_content_is(run, suite, tmp_path):
+    suite.write_text('data = {colours = "images"}\nruns = [{epochs = 1, image_size = 32}]')
+    (first,) = bench(suite, tmp_path / "out").finished
+    assert bench(suite, tmp_path / "out", {"hues": str(tmp_path / "images")}).finished == [first]
+    assert json.loads((first / "run.json").read_text())["bench"]["dataset"] == "hues"
+    for seed, side in enumerate(("north", "south"), 5):
+        write_folders(tmp_path / side / "extra", [("", 1)], seed=seed)
+    suite.write_text(
+        suite.read_text().replace(
+            "{epochs", f'{{teacher = "{run}", unlabelled = ["north/extra", "south/extra"], epochs'
+        )
+    )
+    assert len(set(bench(suite, tmp_path / "out").finished)) == 2
+
+
+def test_a_users_module_adds_models(zachvit, suite, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_nets.py").write_text(
+        "import timm\n@timm.models.register_model\n"
+        "def my_net(pretrained=False, **kwargs):\n    return timm.models.build_model_with_cfg(\n"
+        "        timm.models.VisionTransformer, 'my_net', pretrained, img_size=32, embed_dim=24, depth=1, **kwargs)\n"
+    )
+    suite.write_text('data = {colours = "images"}\nruns = [{model = "my_net", epochs = 1, image_size = 32}]')
+    assert zachvit("bench", suite, "--dry-run")[0] == 1
+    assert "cannot be imported" in zachvit("bench", suite, "--dry-run", "--import=my_net")[2]
+    status, _, err = zachvit("bench", suite, "--out=out", "--processes=1", "--import=my_nets")
+    assert status == 0, err
+    (run,) = tmp_path.glob("out/runs/*")
+    assert zachvit("predict", run, "images/test/red/0.png", "--import=my_nets.py")[0] == 0
 
 
 def test_failures_are_recorded_and_the_rest_go_on(zachvit, suite, tmp_path):

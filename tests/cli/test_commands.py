@@ -17,6 +17,12 @@ def test_help_does_not_load_pytorch():
     assert "--shots" in done.stdout and "torch" not in done.stderr and "numpy" not in done.stderr
 
 
+@pytest.mark.parametrize("imports", ["import zachvit_timm, timm", "import timm, zachvit_timm"])
+def test_models_are_registered_in_a_script_named_like_the_command(tmp_path, imports):
+    (tmp_path / "zachvit").write_text(f"{imports}\nprint(timm.is_model('zachvit_plus'))")
+    assert subprocess.run([sys.executable, tmp_path / "zachvit"], capture_output=True, text=True).stdout == "True\n"
+
+
 def test_train_then_evaluate(zachvit, folders, tmp_path):
     status, out, err = zachvit(
         "train", folders, "--out", tmp_path, "--epochs", 2, "--image-size", 32, "--class-weights"
@@ -41,7 +47,7 @@ def test_bad_input_is_one_line_and_a_failure(zachvit, run, folders, tmp_path):
     broken, newer = (shutil.copytree(run, tmp_path / name) for name in ("broken", "newer"))
     (broken / "model.safetensors").write_bytes(b"damaged")
     (newer / "config.json").write_text(
-        (run / "config.json").read_text().replace('"format_version": 1', '"format_version": 9')
+        (run / "config.json").read_text().replace('"format_version": 2', '"format_version": 9')
     )
     for arguments, message in [
         (["predict", run, tmp_path / "cut.png"], "cut.png: cannot be read as an image"),

@@ -5,13 +5,13 @@ import pytest
 import torch
 
 from zachvit_timm.data import prepare
-from zachvit_timm.data.lung.pixels import DecodedExams
+from zachvit_timm.data.lung.pixels import ExamPixels
 from zachvit_timm.data.lung.regimes import Regime
-from zachvit_timm.data.opening import open_source
+from zachvit_timm.data.pixel_cache import PixelCache
+from zachvit_timm.data.samples import open_samples
 from zachvit_timm.engine import evaluate, load_model, predict, train
 from zachvit_timm.errors import InputError
 from zachvit_timm.specs import Layout, Preprocess
-from zachvit_timm.training.fitting import Fitter
 
 QUICK = {"epochs": 2, "image_size": 64}
 
@@ -31,13 +31,13 @@ def test_folds_score_each_patient_once(cohort, tmp_path):
 
 @pytest.mark.parametrize(("regime", "each"), [("0_2", 48), ("random", 1), ("SVI", 1)])
 def test_only_training_exams_are_augmented(cohort, tmp_path, monkeypatch, regime, each):
-    augmented, seen = DecodedExams.augmented, set()
+    augmented, seen = ExamPixels.augmented, set()
 
     def spy(self, rows, numbers, regime, rng):
-        seen.update(self.source.ids[row] for row in rows if regime.name != "vis")
+        seen.update(self.samples.ids[row] for row in rows if regime.name != "vis")
         return augmented(self, rows, numbers, regime, rng)
 
-    monkeypatch.setattr(DecodedExams, "augmented", spy)
+    monkeypatch.setattr(ExamPixels, "augmented", spy)
     record = train(cohort, tmp_path, ssda=regime, epochs=1, image_size=64)
     held_out = {row["patient"] for split in ("validation", "test") for row in predictions(tmp_path, split)}
     assert (len(seen), len(held_out), seen & held_out) == (12, 4, set())
@@ -50,7 +50,7 @@ def test_random_variants_neither_pile_up_nor_depend_on_earlier_ones(cohort, kind
         return exams.augmented([0], [0], Regime("random"), np.random.default_rng(seed))
 
     preprocess = Preprocess((3, 64, 64), layout=Layout(kind, size=64))
-    used, fresh = (Fitter(open_source(cohort), torch.device("cpu")).decoded(preprocess, np.arange(1)) for _ in range(2))
+    used, fresh = (PixelCache()(open_samples(cohort), preprocess, np.arange(1)) for _ in range(2))
     images = [draw(used, seed) for seed in range(50)]
     assert torch.equal(images[-1], draw(fresh, 49)) and not torch.equal(images[-1], images[0])
     composer = used._recent(0)

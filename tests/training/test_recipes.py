@@ -1,18 +1,24 @@
 import numpy as np
 import pytest
+import timm
 import torch
+import torch.nn.functional as F
 from torch.testing import assert_close
 
+from zachvit_timm.artifacts.model_folder import Trained
+from zachvit_timm.errors import InputError
 from zachvit_timm.models.layers import patchify
-from zachvit_timm.specs import Preprocess, RunSpec
+from zachvit_timm.models.traits import Traits
+from zachvit_timm.specs import Preprocess, RunSpec, override
 from zachvit_timm.training import augment
 from zachvit_timm.training.batches import Examples, Pool
+from zachvit_timm.training.objectives import Classifying
 from zachvit_timm.training.optim import Muon
-from zachvit_timm.training.recipes import RECIPES, resolve_recipe
+from zachvit_timm.training.recipes import RECIPES, resolve_recipe, sized_recipe
 
 
 def resolved(samples, backbone=False, **settings):
-    return resolve_recipe(RunSpec(**settings), samples, 1, backbone, batch_norm=True)
+    return sized_recipe(resolve_recipe(RunSpec(**settings), Traits(batch_norm=True), backbone), samples, 1)
 
 
 def test_the_papers_recipes_do_not_adapt():
@@ -37,15 +43,33 @@ def test_the_default_adapts_to_the_data_and_to_pretrained_weights():
     assert resolved(100, epochs=3, lr=0.5).epochs == 3
 
 
-def test_imbalance_is_corrected_once():
-    pool = Pool(None, np.arange(100), torch.eye(2)[[0] * 90 + [1] * 10])
-    drawn, weighted = (
-        Examples([pool], r, Preprocess(), None, None, torch.device("cpu"))
-        for r in (RECIPES["default"], resolved(100, class_weights=True))
+def test_a_recipe_file_changes_its_base(tmp_path):
+    (path := tmp_path / "mine.TOML").write_text("mirror = false\nepochs = 7\nlr = 1")
+    assert resolved(100, backbone=True, recipe=path) == override(
+        resolved(100, backbone=True), mirror=False, epochs=7, lr=1, scale_epochs=False
     )
-    rng = np.random.default_rng(0)
-    assert (drawn.epoch(rng) >= 90).sum() == 50 and (drawn.weights == 1).all()
-    assert sorted(weighted.epoch(rng)) == list(range(100))
+    path.write_text('base = "paper-medmnist"\naugment = true')
+    assert resolved(100, recipe=path, epochs=2) == override(RECIPES["paper-medmnist"], augment=True, epochs=2)
+    for text, message in [
+        ("miror = false", "unknown key 'miror'"),
+        ("epochs = 2.5", "whole number"),
+        ("mirror = 'no'", "true or false"),
+        ("=", "TOML"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(InputError, match=f"mine.TOML: .*{message}"):
+            resolved(100, recipe=path)
+
+
+def test_imbalance_is_corrected_once():
+    labels, pool, rng = np.repeat([0, 1], [90, 10]), Pool(None, np.arange(100)), np.random.default_rng(0)
+    assert (Examples([pool], torch.device("cpu"), balance=labels).epoch(rng) >= 90).sum() == 50
+    plain, trained = Examples([pool], torch.device("cpu")), Trained(timm.create_model("zachvit"), (), Preprocess())
+    assert sorted(plain.epoch(rng)) == list(range(100))
+    drawn, weighted = (
+        Classifying(trained, plain, r, torch.eye(2)[labels]) for r in (resolved(100), resolved(100, class_weights=True))
+    )
+    assert drawn.recipe.balance and not weighted.recipe.balance and (drawn.weights == 1).all()
     assert weighted.weights[:90].sum().item() == pytest.approx(weighted.weights[90:].sum().item())
 
 
@@ -67,7 +91,24 @@ def test_without_distortion_warp_returns_distinct_whole_patches(monkeypatch):
     for name in ("DEGREES", "ZOOM", "SHIFT"):
         monkeypatch.setattr(augment, name, 0)
     images = torch.randint(256, (4, 3, 32, 64), dtype=torch.uint8)
-    kept = patchify(augment.warp(images, (16, 16), 0.5), 16)
+    kept = patchify(augment.View(images, True).patches(16, 0.5)[0], 16)
     every = torch.cat([patchify(x.float(), 16) for x in (images, images.flip(3))], 1)
     gaps, which = (kept[:, :, None] - every[:, None]).abs().amax(3).min(2)
     assert gaps.shape == (4, 4) and gaps.max() < 0.01 and all(len(set(row)) == 4 for row in which.tolist())
+    assert_close(augment.View(images, mirror=False).whole(), images.float(), atol=0.01, rtol=0)
+
+
+def test_a_views_cells_know_where_they_came_from():
+    torch.manual_seed(0)
+    places = augment._grid(64, 64, "cpu").T.reshape(1, 2, 64, 64).expand(8, -1, -1, -1)
+    view = augment.View(places, True, window=0.5)
+    centres = view.centres(4, 4)
+    inside = centres.abs().amax(2) < 0.75
+    assert_close(F.avg_pool2d(view.whole(), 8).flatten(2).mT[inside], centres[inside], atol=1e-4, rtol=0)
+
+
+def test_recolouring_leaves_grey_alone():
+    images = torch.rand(4, 3, 8, 8)
+    grey = images[:, :1].expand_as(images).contiguous()
+    assert_close(augment.recolour(grey, 0.5), grey)
+    assert (augment.recolour(images, 0.5) - images).abs().max() > 0.05

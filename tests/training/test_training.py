@@ -33,13 +33,15 @@ def test_the_run_folder(run, folders):
     assert names == {
         "config.json",
         "model.safetensors",
+        "figures",
         "predictions.csv",
+        "report.html",
         "report.png",
         "run.json",
         "seen.json",
     }
     record = json.loads((run / "run.json").read_text())
-    assert record["format_version"] == 1 and all(
+    assert record["format_version"] == 2 and all(
         record[part][name] > 0.9 for part in ("validation", "test") for name in SCORES
     )
     assert str(folders.parent) not in (run / "run.json").read_text() + (run / "config.json").read_text()
@@ -156,9 +158,9 @@ def test_nothing_is_overwritten_unasked_or_by_a_failure(run, folders, tmp_path, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(training, "save_report", full)
+        patch.setattr(training, "save_overview", full)
         train(folders, out, overwrite=True, **QUICK)
-    assert all((out / path.name).read_bytes() == path.read_bytes() for path in run.iterdir())
+    assert all((out / path.name).read_bytes() == path.read_bytes() for path in run.glob("*.*"))
     assert len(train(folders, out, overwrite=True, **QUICK)["history"]) == 3
     assert (out / "notes.txt").read_text() == "mine"
 
@@ -205,8 +207,10 @@ def test_drawn_test_data_stays_unseen(folders, tmp_path):
         ({"model": "zachvit.nope"}, "zachvit.nope"),
         ({"recipe": "paper"}, "recipe must be one of"),
         ({"curvature": 1.0}, "has no curvature"),
-        ({"image_size": 30}, "not a multiple of the patch size"),
+        ({"image_size": 8}, "image_size must be"),
         ({"epochs": 0}, "epochs must be"),
+        ({"by": "site"}, "has no column 'site'"),
+        ({"label_column": "dx"}, "have no columns"),
         ({"ssda": "0"}, "is for a manifest"),
         ({"folds": 3}, "already has validation or test"),
         ({"positive_class": "red"}, "needs two classes"),

@@ -41,13 +41,17 @@ def _grids(contests: Sequence[Contest]) -> dict[str, list[_Grid]]:
         tried = [(entry, setting) for entry in contest.entries for setting in entry.settings]
         for entry, linear in tried:
             heads = {
-                (other.model.removeprefix("hzachvit_"), setting.first["settings"]["curvature"] or FIXED): setting
+                (other.model.rpartition("_")[2], setting.first["settings"]["curvature"] or FIXED): setting
                 for other, setting in tried
-                if other.model.startswith("hzachvit_") and rest(setting) == rest(linear)
+                if other.model.rpartition("_")[0] == f"h{entry.model}" and rest(setting) == rest(linear)
                 if setting.runs.keys() >= linear.runs.keys()
             }
-            if entry.model == "zachvit" and heads:
-                name = ", ".join(filter(None, (contest.protocol, entry.recipe, linear.label)))
+            if heads:
+                name = ", ".join(
+                    filter(
+                        None, (entry.model * (entry.model != "zachvit"), contest.protocol, entry.recipe, linear.label)
+                    )
+                )
                 found[name].append(_Grid(contest, linear, dict(sorted(heads.items()))))
     return found
 

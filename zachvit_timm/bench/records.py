@@ -25,8 +25,13 @@ def _found(folder: Path) -> Iterator[tuple[Path, Record]]:
     yield from ((path, read_json(path)) for path in sorted(folder.rglob(RECORD)) if WORK not in path.parts)
 
 
+def _arithmetic(record: Record) -> tuple[str, bool]:
+    """The release, and whether a GPU trained in bfloat16. Runs that differ in either are not repeats."""
+    return record["versions"]["zachvit-timm"], bool(record["hardware"]["gpu"])
+
+
 def run_key(record: Record) -> str:
-    return digest(record["data"]["fingerprint"], record["settings"], record["recipe"])
+    return digest(record["data"]["fingerprint"], record["settings"], record["recipe"], _arithmetic(record))
 
 
 def read_records(folders: Iterable[str | Path]) -> list[Record]:
@@ -41,6 +46,10 @@ def read_records(folders: Iterable[str | Path]) -> list[Record]:
                 record = dict(current_record(record, path))
                 unnamed = {"dataset": f"data {record['data']['fingerprint'][:6]}", "latency_ms": None, "roc": None}
                 kept = {key: record[key] for key in (*_KEPT, "versions")} | {"bench": record.get("bench", unnamed)}
+                for split in ("validation", "test"):  # the tables by class and the confusion counts stay with the run
+                    kept[split] = {
+                        key: cell for key, cell in kept[split].items() if key not in ("per_class", "confusion")
+                    }
                 records[run_key(record)] = kept
     return [records[key] for key in sorted(records)]
 
@@ -115,12 +124,18 @@ class Contest:
 def _entry_key(record: Record) -> tuple[str, str, str]:
     settings, recipe = record["settings"], record["recipe"]
     pretrained = settings["pretrained"]
+
+    def named(role: str) -> str:  # folders of one name may hold different things
+        content = settings.get(f"{role}_weights") or settings.get("unlabelled_content" if role == "unlabelled" else "")
+        return f"{settings[role]} [{content[:6]}]" if content and content[:6] not in settings[role] else settings[role]
+
     start = "pretrained" if pretrained else "from scratch"
     if settings["teacher"]:
-        start = f"{'pretrained, ' * pretrained}distilled from {settings['teacher']}"
+        start = f"{'pretrained, ' * pretrained}distilled from {named('teacher')}"
+        start += f" with {named('unlabelled')}" if settings["unlabelled"] else ""
     exams = f", {recipe['layout']['kind']}, SSDA {recipe['ssda']}" if record["data"]["exams"] else ""
     threshold = f", sensitivity {settings['sensitivity']}" if settings["sensitivity"] else ""
-    return settings["model"], start, settings["recipe"] + exams + threshold
+    return named("model"), start, settings["recipe"] + exams + threshold
 
 
 def _grouped(records: Iterable[Record], key: Any) -> dict[Any, list[Record]]:
@@ -132,24 +147,44 @@ def _grouped(records: Iterable[Record], key: Any) -> dict[Any, list[Record]]:
 
 def _settings(records: list[Record]) -> list[Setting]:
     def key(record: Record) -> str:  # the default length follows the size of a split, which may vary with the seed
-        return digest(record["settings"] | {"seed": None}, record["recipe"] | {"epochs": None})
+        return digest(record["settings"] | {"seed": None}, record["recipe"] | {"epochs": None}, _arithmetic(record))
 
     return [Setting({run["settings"]["seed"]: run for run in runs}) for runs in _grouped(records, key).values()]
 
 
-def contests(records: Sequence[Record]) -> list[Contest]:
-    def key(record: Record) -> tuple[str, str, int, int]:
-        settings = record["settings"]
-        return record["bench"]["dataset"], record["data"]["fingerprint"], settings["shots"] or 0, settings["folds"] or 0
+def _data_names(records: Sequence[Record]) -> dict[str, str]:
+    """One name for each content: the commonest. Different contents of one name are told apart."""
+    by_content = _grouped(records, lambda record: record["data"]["fingerprint"])
+    names = {key: statistics.mode(sorted(run["bench"]["dataset"] for run in runs)) for key, runs in by_content.items()}
+    releases = {key: max(_arithmetic(run)[0] for run in runs) for key, runs in by_content.items()}
 
-    groups, found = _grouped(records, key), []
-    for (name, fingerprint, shots, folds), runs in groups.items():
-        changed = any(other[0] == name and other[1] != fingerprint for other in groups)
-        protocol = (f"{shots} shots" if shots else "all training data") + (f", {folds} folds" if folds else "")
+    def distinct(key: str) -> str:
+        others = [releases[other] for other in names if other != key and names[other] == names[key]]
+        if releases[key] in others:
+            return f"{names[key]} [{key[:6]}]"
+        return (
+            f"{names[key]} (release {releases[key]})" if any(other > releases[key] for other in others) else names[key]
+        )
+
+    return {key: distinct(key) for key in names}
+
+
+def contests(records: Sequence[Record]) -> list[Contest]:
+    def key(record: Record) -> tuple[str, int, str]:
+        settings = record["settings"]
+        folds = (
+            f"{settings['folds']} folds"
+            if settings["folds"]
+            else settings["folds_by"] and f"folds by {settings['folds_by']}"
+        )
+        return names[record["data"]["fingerprint"]], settings["shots"] or 0, folds or ""
+
+    names, found = _data_names(records), []
+    for (name, shots, folds), runs in _grouped(records, key).items():
+        protocol = (f"{shots} shots" if shots else "all training data") + (f", {folds}" if folds else "")
         entries = [
             Entry(model, start, recipe, _settings(same))
             for (model, start, recipe), same in _grouped(runs, _entry_key).items()
         ]
-        binary = len(runs[0]["data"]["classes"]) == 2
-        found.append(Contest(f"{name} [{fingerprint[:6]}]" if changed else name, protocol, binary, entries))
+        found.append(Contest(name, protocol, len(runs[0]["data"]["classes"]) == 2, entries))
     return found

@@ -16,12 +16,14 @@ from pathlib import Path
 import filelock
 import torch
 
+from .. import plugins
 from ..artifacts.record import RECORD
 from ..data.opening import list_rows
 from ..data.samples import Samples, check
+from ..data.summary import announce, describe
 from ..errors import InputError
 from ..progress import shown
-from ..storage import WORK, digest, write_json
+from ..storage import WORK, digest, read_json, write_json
 from ..training.experiment import Experiment
 from ..training.processes import Processes
 from ..training.workspace import Workspace
@@ -38,8 +40,8 @@ class Sweep:
 
 
 class _Worker:
-    def __init__(self, out: Path, device: torch.device, started: float) -> None:
-        self.out, self.device, self.started = out, device, started
+    def __init__(self, out: Path, device: torch.device, started: float, speaks: bool) -> None:
+        self.out, self.device, self.started, self.speaks = out, device, started, speaks
 
     def attempt(self, job: Job, samples: Samples | Exception, workspace: Workspace, wait: bool) -> Path | str | None:
         """The run's folder, or why it failed, or None if another process has it and `wait` is false."""
@@ -68,11 +70,14 @@ class _Worker:
 
     def _finish(self, job: Job, samples: Samples, workspace: Workspace) -> Path:
         experiment = Experiment(job.spec, samples, workspace)
-        folder = self.out / "runs" / digest(experiment.key, job.dataset)
-        if not (folder / RECORD).exists():
-            with shown(False):
-                record = run_experiment(experiment, job.dataset, folder)
-            _LOG.info("%s: done in %.0f s", job, record["timing"]["total_seconds"])
+        folder = self.out / "runs" / experiment.key
+        with filelock.FileLock(self.out / WORK / f"{experiment.key}.lock"):  # another sweep may call it something else
+            if not (folder / RECORD).exists():
+                with shown(False):
+                    record = run_experiment(experiment, job.dataset, folder)
+                _LOG.info("%s: done in %.0f s", job, record["timing"]["total_seconds"])
+            elif (stored := read_json(folder / RECORD))["bench"]["dataset"] != job.dataset:
+                write_json(folder / RECORD, stored | {"bench": stored["bench"] | {"dataset": job.dataset}})
         return folder
 
     def work(self, jobs: Sequence[Job], wait: bool) -> Iterator[Path | str | None]:
@@ -82,6 +87,8 @@ class _Worker:
                 with filelock.FileLock(self.out / WORK / f"{digest(data)}.lock"):  # one download is enough
                     listing = list_rows(data, columns)
                 samples = check(listing, columns)
+                if self.speaks and not wait:
+                    announce(samples.origin, describe(samples), samples.left_out)
             except Exception as error:
                 samples = error
             workspace = Workspace(Processes(self.device), self.out / WORK / "pixels")
@@ -94,17 +101,18 @@ def _worker(out: Path, number: int, started: float) -> Iterator[_Worker]:
     threads, gpus = torch.get_num_threads(), torch.cuda.device_count()
     torch.set_num_threads(threads if gpus else 1)
     try:
-        yield _Worker(out, torch.device("cuda", number % gpus) if gpus else torch.device("cpu"), started)
+        yield _Worker(out, torch.device("cuda", number % gpus) if gpus else torch.device("cpu"), started, number == 0)
     finally:
         torch.set_num_threads(threads)
 
 
-def _helper(jobs: Sequence[Job], out: Path, number: int, started: float, level: int) -> None:
+def _helper(jobs: Sequence[Job], out: Path, number: int, started: float, level: int, modules: list[str]) -> None:
     def leave_with_parent() -> None:
         multiprocessing.parent_process().join()  # type: ignore[union-attr]
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    plugins.import_modules(modules)
     _LOG.setLevel(level)
     if not _LOG.hasHandlers():  # a fork has its parent's
         _LOG.addHandler(logging.StreamHandler())
@@ -136,7 +144,11 @@ def bench(
     process = (multiprocessing.get_context("fork") if fork else multiprocessing.get_context("spawn")).Process
     first = int(os.environ.get("LOCAL_RANK", 0))
     helpers = [
-        process(target=_helper, args=(jobs, out, first + at, started, _LOG.getEffectiveLevel()), daemon=True)
+        process(
+            target=_helper,
+            args=(jobs, out, first + at, started, _LOG.getEffectiveLevel(), list(plugins.imported)),
+            daemon=True,
+        )
         for at in range(1, min(processes, len(jobs)))
     ]
     try:

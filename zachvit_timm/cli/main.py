@@ -2,15 +2,18 @@
 
 import argparse
 import contextlib
+import ctypes
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from .. import __version__
 from ..errors import InputError
+from ..plugins import import_modules
 from . import bench, demo, evaluate, explain, export, leaderboard, predict, prepare, pretrain, push, speed, train
 
 COMMANDS = demo, train, pretrain, evaluate, predict, prepare, explain, export, push, bench, leaderboard, speed
@@ -43,6 +46,14 @@ class _Output:
             self.stream.flush()
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, so that every training step would fault its pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for setting, size in ((trim_threshold, 1 << 30), (mmap_threshold, 256 << 20)):
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
 def _parser() -> argparse.ArgumentParser:
     about = "Small vision models for medical images. Research software, not a medical device."
     parser = argparse.ArgumentParser("zachvit", description=about)
@@ -53,6 +64,8 @@ def _parser() -> argparse.ArgumentParser:
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
+        about = "first import this module, which registers timm models of your own; may repeat"
+        command.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE", help=about)
         command.add_argument("--quiet", action="store_true", help="no progress bars or notes")
         command.set_defaults(command=module.run)
     return parser
@@ -64,6 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected CSV is UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
+    _keep_freed_memory()
     logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     logger.addHandler(notes)
@@ -71,6 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from ..progress import shown
 
         with shown(not quiet), contextlib.redirect_stdout(_Output(sys.stdout)):
+            import_modules(options.pop("modules"))
             status = run(**{name: value for name, value in options.items() if value is not None})
             sys.stdout.flush()
         return status or 0

@@ -12,7 +12,7 @@ from PIL import Image
 SIDE = 16  # of a thumbnail
 _SHARE = 0.06  # of a thumbnail's contrast, by which a copy's may differ
 _FLAT = 2.0  # grey levels of contrast, below which only identical pixels make a copy
-_NEIGHBOURS = 6
+_NEIGHBOURS = 8
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,11 @@ def copies(marks: Sequence[Mark], known: Sequence[Mark]) -> np.ndarray:
             own = np.arange(start, min(start + 4096, len(places)))
             near = tree.query(_coarse(pixels[own]), range(1, count + 1), eps=1)[1]
             gaps = np.sqrt(np.square(pixels[own, None].astype(np.float32) - known_pixels[near]).mean(2))
-            allowed = np.minimum(
-                np.maximum(slack[own, None], known_slack[near]),
-                _SHARE * np.minimum(contrast[own, None], known_contrast[near]),
+            # Beyond what compression explains, a pair must stand out from its neighbours: they may all look alike.
+            allowed = np.maximum(np.maximum(slack[own, None], known_slack[near]), gaps.max(1, keepdims=True) / 3)
+            rows, ranks = np.nonzero(
+                gaps <= np.minimum(allowed, _SHARE * np.minimum(contrast[own, None], known_contrast[near]))
             )
-            rows, ranks = np.nonzero(gaps <= allowed)
             found.append(np.stack([places[own[rows]], distinct[known_places[near[rows, ranks]]]], 1))
     return np.concatenate(found)
 

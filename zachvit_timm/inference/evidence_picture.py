@@ -1,7 +1,8 @@
-"""An explanation's picture: the input, its evidence, and the classes."""
+"""An explanation and its picture: the input, its evidence, and the classes."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -9,11 +10,17 @@ from matplotlib.patches import Rectangle
 
 from ..scoring.figures import drawable_names, drawing
 
-if TYPE_CHECKING:
-    from .explanation import Explanation
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    label: str  # the class that is explained
+    probabilities: dict[str, float]
+    relevance: np.ndarray  # [rows, columns]: the log-odds of the class that each patch adds
+    distances: dict[str, float] | None  # to each class's prototype, for a curved head
+    parts: list[dict[str, Any]]  # of an exam: view, position in its clip (0 to 1), box in the image, relevance
 
 
-def save_evidence(path: Path, pixels: np.ndarray, evidence: np.ndarray, explanation: "Explanation") -> None:
+def save_evidence(path: Path, pixels: np.ndarray, evidence: np.ndarray, explanation: Explanation) -> None:
     image = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
     strength = evidence / (np.abs(evidence).max() or 1)
     names = dict(zip(explanation.probabilities, drawable_names(list(explanation.probabilities)), strict=True))

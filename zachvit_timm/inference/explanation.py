@@ -1,7 +1,6 @@
 """`explain`: where the evidence for a class is, in an image or an exam."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,10 @@ from ..errors import InputError
 from ..models.heads import Prototypes
 from ..scoring.predictions import decide
 from ..storage import check_output_file, replacing
-from .evidence_picture import save_evidence
+from .evidence_picture import Explanation, save_evidence
 from .forward import logits, probabilities
 from .prediction import read_inputs
 from .relevance import cell_size, relevance
-
-
-@dataclass(frozen=True, eq=False)
-class Explanation:
-    label: str  # the class that is explained
-    probabilities: dict[str, float]
-    relevance: np.ndarray  # [rows, columns]: the log-odds of the class that each patch adds
-    distances: dict[str, float] | None  # to each class's prototype, for a curved head
-    parts: list[dict[str, Any]]  # of an exam: view, position in its clip (0 to 1), box in the image, relevance
 
 
 def explain(

@@ -75,7 +75,7 @@ def test_all_problems_are_listed_together(read):
     ]
     expected += [
         "p2 is in two splits",
-        "line 6: the label is empty",
+        "line 6: the label is missing",
         "split 'later'",
         "region '1 2 3'",
         "repeats the view '1'",
@@ -89,11 +89,18 @@ def test_exams_regions_and_missing_labels(read):
         ("p/day 1", ["1 2 30 40"]),
         ("p/day 2", [""]),
     ]
-    with pytest.raises(InputError, match="missing: 'label'"):
+    with pytest.raises(InputError, match="has no label column"):
         read(text)
     with pytest.raises(InputError, match="line 3: the exam is empty"):
         read(text.replace("day 2", ""), labelled=False)
-    with pytest.raises(InputError, match="line 5: the label is '#N/A'"):
+    with pytest.raises(InputError, match="line 5: the label is missing"):
         read(CLEAN.replace("abnormal", "#N/A"))
     with pytest.raises(InputError, match="not UTF-8"):
         read(CLEAN.encode("utf-16"))
+
+
+def test_other_columns_are_carried_and_never_taken_for_a_region(read):
+    lines = zip(CLEAN.splitlines(), ["region,left", "upper,y", "lower,y", "Lower,y", ",n"], strict=True)
+    exams = read("\n".join(map(",".join, lines)))
+    assert exams == read(CLEAN)
+    assert [exam.others for exam in exams] == [{"region": "upper / lower", "left": "y"}, {"region": "", "left": "n"}]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from zachvit_timm.data import SSDA, load_exams, prepare
 from zachvit_timm.data.lung.layouts import Composer, reduce_clip, tile_shape
-from zachvit_timm.data.opening import open_source
+from zachvit_timm.data.samples import open_samples
 from zachvit_timm.errors import InputError
 from zachvit_timm.specs import Layout
 
@@ -92,20 +92,36 @@ def test_prepare_stores_the_transforms_rows_and_replaces_nothing_unasked(cohort,
     assert prepare(cohort, out, "0")["images"] == 16 * 24
     stored = datasets.Dataset.from_parquet(str(out / "images.parquet"))
     assert [row["image"].tobytes() for row in stored] == [row[4] for row in rows(load_exams(cohort), SSDA("0"))]
-    assert open_source(out).fingerprint == open_source(cohort).fingerprint
+    assert open_samples(out).fingerprint == open_samples(cohort).fingerprint
     with pytest.raises(InputError, match="--overwrite"):
         prepare(cohort, out)
+    (out / "contact_sheet_mine.jpg").touch()
     (out / "contact_sheet_9.jpg").touch()
     prepare(cohort, out, overwrite=True)
     assert sorted(p.name for p in out.iterdir()) == [
         "contact_sheet.jpg",
+        "contact_sheet_9.jpg",
+        "contact_sheet_mine.jpg",
         "exams.parquet",
         "images.parquet",
         "prepared.json",
     ]
-    (out / "prepared.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
-        open_source(out)
+    (out / "prepared.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
+        open_samples(out)
+
+
+def test_prepare_removes_its_own_old_sheets_and_nobodys_checkpoints(cohort, tmp_path):
+    (tmp_path / "many").mkdir()
+    prepare(write_cohort(tmp_path / "many", (1,) * 25), tmp_path / "out", size=64)
+    assert (tmp_path / "out/contact_sheet_2.jpg").exists()
+    prepare(cohort, tmp_path / "out", size=64, overwrite=True)
+    assert not (tmp_path / "out/contact_sheet_2.jpg").exists()
+    (checkpoint := tmp_path / "run/.unfinished/a.safetensors").parent.mkdir(parents=True)
+    checkpoint.touch()
+    with pytest.raises(InputError, match="another command's unfinished work"):
+        prepare(cohort, tmp_path / "run", overwrite=True)
+    assert checkpoint.exists()
 
 
 def test_a_damaged_clip_leaves_nothing_behind(tmp_path):
