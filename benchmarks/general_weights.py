@@ -20,7 +20,7 @@ RECORDS = ROOT / "benchmarks/results/general"
 TEACHER = "vit_small_patch14_dinov2.lvd142m"
 STUDENTS = {
     "zachvit": {"model": "zachvit", "pretrained": False, "epochs": 64},
-    "zachvit_plus": {"model": "zachvit_plus.in1k", "epochs": 32},
+    "zachvit_plus": {"model": "zachvit_plus.in1k", "epochs": 28},
 }
 
 

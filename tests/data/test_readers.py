@@ -205,7 +205,7 @@ def test_a_split_without_labels_is_set_aside(folders, tmp_path):
     )
     hidden, signed = open_samples(splits), open_samples(tmp_path / "a.npz")
     assert (set(hidden.parts), hidden.left_out) == ({"train", "validation"}, {"no label": 15})
-    assert (signed.classes, signed.left_out) == (("-1", "1"), {"no label": 3})
+    assert (signed.classes, signed.left_out) == (("1", "-1"), {"no label": 3})
 
 
 def test_any_folder_name_is_a_class(tmp_path):

@@ -90,11 +90,12 @@ def copies(marks: Sequence[Mark], known: Sequence[Mark]) -> np.ndarray:
             own = np.arange(start, min(start + 4096, len(places)))
             near = tree.query(_coarse(pixels[own]), range(1, count + 1), eps=1)[1]
             gaps = np.sqrt(np.square(pixels[own, None].astype(np.float32) - known_pixels[near]).mean(2))
-            # Beyond what compression explains, a pair must stand out from its neighbours: they may all look alike.
-            allowed = np.maximum(np.maximum(slack[own, None], known_slack[near]), gaps.max(1, keepdims=True) / 3)
-            rows, ranks = np.nonzero(
-                gaps <= np.minimum(allowed, _SHARE * np.minimum(contrast[own, None], known_contrast[near]))
+            signs = (
+                gaps <= np.maximum(slack[own, None], known_slack[near]),  # compression explains the gap
+                gaps <= _SHARE * np.minimum(contrast[own, None], known_contrast[near]),
+                gaps <= gaps.max(1, keepdims=True) / 3,  # the pair stands out, which look-alikes do not
             )
+            rows, ranks = np.nonzero(np.sum(signs, 0) >= 2)
             found.append(np.stack([places[own[rows]], distinct[known_places[near[rows, ranks]]]], 1))
     return np.concatenate(found)
 
