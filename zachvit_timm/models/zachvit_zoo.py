@@ -45,6 +45,12 @@ _PLUS_INPUT = {"input_size": (3, PLUS_SIZE, PLUS_SIZE), "first_conv": "patch_emb
 _WEIGHTS = Path(__file__).parents[1] / "weights"
 
 
+def _family(name: str) -> list[str]:
+    """`backbone.tag`, and the same tag of its curved variants."""
+    backbone, tag = name.split(".")
+    return [name, *(f"h{backbone}_{geometry}.{tag}" for geometry in GEOMETRIES)]
+
+
 def _released() -> dict[str, dict[str, Any]]:
     """The weights in the package. An architecture's first tag is its default.
 
@@ -56,9 +62,7 @@ def _released() -> dict[str, dict[str, Any]]:
         facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
         facts |= _PLUS_INPUT if name.startswith("zachvit_plus.") else {}
         config = _small(len(facts.get("label_names", ())), file=str(_WEIGHTS / f"{name}.safetensors"), **facts)
-        backbone, tag = name.split(".")
-        curved = [] if config["num_classes"] else [f"h{backbone}_{geometry}.{tag}" for geometry in GEOMETRIES]
-        configs |= dict.fromkeys([name, *curved], config)
+        configs |= dict.fromkeys([name] if config["num_classes"] else _family(name), config)
     return configs
 
 
@@ -80,7 +84,7 @@ def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
 default_cfgs = generate_default_cfgs(
     {
         **_released(),
-        "zachvit_plus.in1k": _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT),
+        **dict.fromkeys(_family("zachvit_plus.in1k"), _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT)),
         "zachbase_minimal_vit": _small(fixed_input_size=True),
         "zachbase_abmil": _small(),
         "zachbase_transmil": _small(fixed_input_size=True),
