@@ -7,6 +7,7 @@ import sys
 import pytest
 import timm
 import torch
+from timm.layers import DropPath
 from timm.models import create_feature_extractor, group_parameters
 from torch.testing import assert_close
 
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
 def build(name, **arguments):
     size = {"img_size": 64} if timm.get_pretrained_cfg(name).fixed_input_size else {}
     torch.manual_seed(0)
-    return timm.create_model(name, **size, **arguments)
+    return timm.create_model(name, **size | arguments)
 
 
 def test_import_adds_models_replaces_none_and_stays_light():
@@ -39,7 +40,8 @@ assert not {"datasets", "transformers", "accelerate", "pydicom", "matplotlib", "
 print(*sorted(set(timm.list_models()) - set(before)))
 """
     added = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    ours = {"zachvit", "hzachvit_poincare", "hzachvit_klein", "hzachvit_spherical"}
+    ours = {"zachvit", "zachvit_plus"}
+    ours |= {f"h{name}_{geometry}" for name in ours for geometry in ("poincare", "klein", "spherical")}
     assert set(added) == set(NAMES) == ours | {f"zachbase_{name}" for name in MILLIONS}
 
 
@@ -114,6 +116,48 @@ def test_gradient_checkpointing_repeats_the_dropout(name):
         torch.manual_seed(1)
         model(x).sum().backward()
     assert_close([p.grad for p in saving.parameters()], [p.grad for p in plain.parameters()])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_28_px_and_other_sizes(name):
+    model = build(name, device="meta", img_size=28, num_classes=3).eval()
+    assert model(torch.empty(2, 3, 28, 28, device="meta")).shape == (2, 3)
+    model = build(name, device="meta", dynamic_img_size=True, num_classes=3).eval()
+    assert model(torch.empty(2, 3, 96, 132, device="meta")).shape == (2, 3)
+
+
+@pytest.mark.parametrize("name", ["zachvit", "zachbase_abmil", "zachbase_minimal_vit", "zachbase_transmil"])
+def test_28_px_are_stretched_to_whole_patches(name):
+    model, x = build(name, img_size=28).eval(), torch.rand(2, 3, 28, 28)
+    assert_close(model(x), model(torch.nn.functional.interpolate(x, 32, mode="bilinear")))
+    assert model.forward_intermediates(x, 1, intermediates_only=True)[0].shape[2:] == (2, 2)
+
+
+def test_positions_follow_the_grid():
+    fixed, dynamic = (build("zachbase_minimal_vit", dynamic_img_size=flag).eval() for flag in (False, True))
+    x, wide = torch.rand(1, 3, 64, 64), torch.rand(1, 3, 32, 128)  # equally many patches
+    assert torch.equal(fixed(x), dynamic(x))
+    assert_close(torch.jit.script(dynamic)(wide), dynamic(wide), atol=1e-4, rtol=1e-4)
+    with pytest.raises(ValueError, match="dynamic_img_size=True"):
+        fixed(wide)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_drop_path_rate_reaches_the_last_block(name):
+    if name in ("zachbase_abmil", "zachbase_densenet121"):
+        with pytest.warns(UserWarning, match="no residual branches"):
+            build(name, device="meta", drop_path_rate=0.3)
+        return
+    modules = build(name, device="meta", drop_path_rate=0.3).modules()
+    assert max(module.drop_prob for module in modules if isinstance(module, DropPath)) == pytest.approx(0.3, abs=0.03)
+
+
+@pytest.mark.parametrize("name", ["zachvit", "zachvit_plus", "zachbase_minimal_vit", "zachbase_transmil"])
+def test_paths_drop_in_training_only(name):
+    plain, dropping = (build(name, drop_rate=0.0, drop_path_rate=rate) for rate in (0.0, 0.5))
+    x = torch.rand(8, 3, 64, 64)
+    assert torch.equal(plain.eval()(x), dropping.eval()(x))
+    assert not torch.allclose(plain.train()(x), dropping.train()(x))
 
 
 def test_backbone_weights_load_under_a_new_head(tmp_path):

@@ -76,7 +76,5 @@ def test_one_logit_is_the_difference_of_two_prototypes():
 
 
 def test_bad_arguments_say_what_to_do():
-    with pytest.raises(ValueError, match="multiples of 16"):
-        timm.create_model("zachvit")(torch.rand(1, 3, 28, 28))
     with pytest.raises(ValueError, match="above 0"):
         timm.create_model("hzachvit_klein", curvature=-1)

@@ -8,14 +8,17 @@ from torch import Tensor, nn
 
 from .base import Classifier
 from .heads import Head
-from .layers import AttentionPool
+from .layers import AttentionPool, enlarged
+
+torch.fx.wrap("enlarged")
 
 
 class BackboneClassifier(Classifier):
     """Backbone, global pool, a 128-wide hidden layer, classifier.
 
     With `global_pool='attention'` it is CNN-ABMIL: each feature cell goes through a 512-wide layer, and the
-    cells are pooled by attention.
+    cells are pooled by attention. Images are stretched to `smallest` pixels, below which some backbones run out of
+    cells. Any other size works as it is, so `img_size` and `dynamic_img_size` change nothing.
     """
 
     def __init__(
@@ -29,13 +32,16 @@ class BackboneClassifier(Classifier):
         drop_path_rate: float | None = None,
         device: Any = None,
         dtype: Any = None,
+        img_size: int | tuple[int, int] | None = None,
+        dynamic_img_size: bool = True,
+        smallest: int = 1,
     ) -> None:
         super().__init__()
         place = {"device": device, "dtype": dtype}
         self.backbone = timm.create_model(
             backbone, num_classes=0, in_chans=in_chans, drop_path_rate=drop_path_rate, **place
         )
-        self.in_chans, self.num_classes = in_chans, num_classes
+        self.in_chans, self.num_classes, self.smallest = in_chans, num_classes, smallest
         self.num_features, self.head_hidden_size = self.backbone.num_features, hidden
         self.feature_info = [{**tap, "module": f"backbone.{tap['module']}"} for tap in self.backbone.feature_info]
         self.head = Head((self.num_features, hidden), num_classes, drop_rate, **place)
@@ -69,7 +75,7 @@ class BackboneClassifier(Classifier):
         self.backbone.set_grad_checkpointing(enable)
 
     def forward_features(self, x: Tensor) -> Tensor:
-        return self.backbone.forward_features(x)
+        return self.backbone.forward_features(enlarged(x, self.smallest, self.smallest))
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
         x = self.pool(self.head.neck(self.backbone.forward_head(x, pre_logits=True).movedim(1, -1)))
@@ -84,6 +90,7 @@ class BackboneClassifier(Classifier):
         output_fmt: str = "NCHW",
         intermediates_only: bool = False,
     ) -> list[Tensor] | tuple[Tensor, list[Tensor]]:
+        x = enlarged(x, self.smallest, self.smallest)
         return self.backbone.forward_intermediates(x, indices, norm, stop_early, output_fmt, intermediates_only)
 
     def prune_intermediate_layers(

@@ -9,7 +9,7 @@ from timm.models._features import feature_take_indices
 from torch import Tensor, nn
 
 from .heads import Head
-from .layers import MeanPool
+from .layers import MeanPool, cells
 
 
 class Classifier(nn.Module):
@@ -104,13 +104,18 @@ class TokenClassifier(Classifier):
         self.grad_checkpointing = enable
 
     def _run_blocks(self, x: Tensor, count: int) -> list[Tensor]:
+        """A block that `takes_rows` is told the height of the grid, which its tokens do not show."""
         taps = [self.patch_embed(x)]
         for index, block in enumerate(self.blocks):
             if index < count:
-                if self.grad_checkpointing and not torch.jit.is_scripting():
-                    taps.append(checkpoint(block, taps[-1]))
+                if hasattr(block, "takes_rows"):  # noqa: SIM108 (TorchScript)
+                    inputs = (taps[-1], cells(x.shape[2], self.patch_size))
                 else:
-                    taps.append(block(taps[-1]))
+                    inputs = (taps[-1],)  # type: ignore[assignment]
+                if self.grad_checkpointing and not torch.jit.is_scripting():
+                    taps.append(checkpoint(block, *inputs))
+                else:
+                    taps.append(block(*inputs))
         return taps
 
     def forward_features(self, x: Tensor) -> Tensor:
@@ -135,7 +140,7 @@ class TokenClassifier(Classifier):
         taps = self._run_blocks(x, last if stop_early else len(self.blocks))
         features = [(self.norm(taps[i]) if norm else taps[i])[:, self.num_prefix_tokens :] for i in wanted]
         if output_fmt == "NCHW":
-            rows = -(-x.shape[2] // self.patch_size)
+            rows = cells(x.shape[2], self.patch_size)
             features = [tokens.unflatten(1, (rows, -1)).permute(0, 3, 1, 2).contiguous() for tokens in features]
         if intermediates_only:
             return features

@@ -1,9 +1,11 @@
 """Layers shared by the small models. `**place` is always PyTorch's `device` and `dtype`."""
 
+import warnings
 from typing import Any
 
 import torch
-from timm.layers import to_2tuple
+import torch.nn.functional as F
+from timm.layers import DropPath
 from torch import Tensor, nn
 
 from .ops import attention, dropout, linear
@@ -46,20 +48,33 @@ def dense(inputs: int, outputs: int, drop_rate: float, **place: Any) -> nn.Seque
     return nn.Sequential(Linear(inputs, outputs, **place), nn.ReLU(), Dropout(drop_rate))
 
 
+def no_paths_to_drop(drop_path_rate: float | None, model: str) -> None:
+    """timm's scripts pass the rate to any model, so one without residual branches takes it too."""
+    if drop_path_rate:
+        warnings.warn(f"{model} has no residual branches, so drop_path_rate changes nothing.", stacklevel=2)
+
+
+def cells(side: int, size: int) -> int:
+    """How many patches cover a side."""
+    return (side + size - 1) // size
+
+
+def enlarged(x: Tensor, height: int, width: int) -> Tensor:
+    """The images, stretched on each side that is shorter than this."""
+    if x.shape[2] >= height and x.shape[3] >= width:
+        return x
+    return F.interpolate(x, [max(x.shape[2], height), max(x.shape[3], width)], mode="bilinear")
+
+
 def patchify(x: Tensor, size: int) -> Tensor:
-    """[batch, channels, height, width] to [batch, patches, channels * size * size], row by row."""
-    batch, channels, height, width = x.shape
-    if height % size != 0 or width % size != 0:
-        raise ValueError(f"The image is {height}x{width}: resize it so that both sides are multiples of {size}.")
-    grid = x.reshape(batch, channels, height // size, size, width // size, size)
+    """[batch, channels, height, width] to [batch, patches, channels * size * size], row by row.
+
+    Other sides are stretched to whole patches, as augmentation does: 28 px become 32. Padding would make edge patches
+    look unlike the rest, to a model that cannot tell where they are.
+    """
+    rows, columns = cells(x.shape[2], size), cells(x.shape[3], size)
+    grid = enlarged(x, rows * size, columns * size).reshape(x.shape[0], x.shape[1], rows, size, columns, size)
     return grid.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
-
-
-def patch_grid(img_size: int | tuple[int, int], patch_size: int) -> tuple[int, int]:
-    height, width = to_2tuple(img_size)
-    if height % patch_size or width % patch_size:
-        raise ValueError(f"img_size {height}x{width} is not a multiple of the patch size, {patch_size}.")
-    return height // patch_size, width // patch_size
 
 
 class PatchProjection(nn.Conv2d):
@@ -92,7 +107,9 @@ class PatchEmbed(nn.Module):
 class SelfAttention(nn.Module):
     """Pre-norm attention with `units` inner channels, projected back to `width` and added to its input."""
 
-    def __init__(self, width: int, units: int, heads: int, drop_rate: float, **place: Any) -> None:
+    def __init__(
+        self, width: int, units: int, heads: int, drop_rate: float, drop_path: float = 0.0, **place: Any
+    ) -> None:
         super().__init__()
         self.heads = heads
         self.norm = layer_norm(width, **place)
@@ -100,10 +117,11 @@ class SelfAttention(nn.Module):
         self.attn_drop = nn.Dropout(drop_rate)  # holds the rate, where tools that switch dropout look for it
         self.proj = Linear(units, width, **place)
         self.drop = Dropout(drop_rate)
+        self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
         rate = self.attn_drop.p if self.attn_drop.training else 0.0
-        return x + self.drop(self.proj(attention(self.qkv(self.norm(x)), self.heads, rate)))
+        return x + self.drop_path(self.drop(self.proj(attention(self.qkv(self.norm(x)), self.heads, rate))))
 
 
 class AttentionPool(nn.Module):

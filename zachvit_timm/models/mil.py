@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from .base import TokenClassifier
 from .heads import Head
-from .layers import AttentionPool, PatchEmbed, SelfAttention, dense, layer_norm, patch_grid
+from .layers import AttentionPool, PatchEmbed, SelfAttention, dense, layer_norm, no_paths_to_drop
 
 
 class ABMIL(TokenClassifier):
@@ -23,9 +23,11 @@ class ABMIL(TokenClassifier):
         drop_rate: float = 0.1,
         device: Any = None,
         dtype: Any = None,
+        drop_path_rate: float = 0.0,
+        dynamic_img_size: bool = True,
     ) -> None:
         place = {"device": device, "dtype": dtype}
-        patch_grid(img_size or patch_size, patch_size)
+        no_paths_to_drop(drop_path_rate, "ABMIL")
         super().__init__(
             PatchEmbed(in_chans, 96, patch_size, nn.ReLU(), **place),
             [dense(96, 64, drop_rate, **place), dense(64, 64, drop_rate, **place)],
@@ -53,18 +55,30 @@ class ClassToken(nn.Module):
 class PositionGenerator(nn.Module):
     """Adds depthwise 7x7, 5x5 and 3x3 convolutions of the patch grid; the class token goes round them."""
 
-    def __init__(self, width: int, grid: tuple[int, int], **place: Any) -> None:
+    def __init__(self, width: int, **place: Any) -> None:
         super().__init__()
-        self.grid = grid
         self.convs = nn.ModuleList(
             nn.Conv2d(width, width, size, padding=size // 2, groups=width, **place) for size in (7, 5, 3)
         )
 
-    def forward(self, x: Tensor) -> Tensor:
-        total = patches = x[:, 1:].unflatten(1, self.grid).contiguous().permute(0, 3, 1, 2)
+    def forward(self, x: Tensor, rows: int) -> Tensor:
+        total = patches = x[:, 1:].unflatten(1, (rows, -1)).contiguous().permute(0, 3, 1, 2)
         for conv in self.convs:
             total = total + conv(patches)
         return torch.cat([x[:, :1], total.flatten(2).transpose(1, 2)], 1)
+
+
+class PositionedAttention(nn.Sequential):
+    """A `PositionGenerator`, then attention."""
+
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__(*layers)
+        self.takes_rows = True
+
+    def forward(self, x: Tensor, rows: int | None = None) -> Tensor:
+        if rows is None:  # a square, and the class token
+            rows = int((x.shape[1] - 1) ** 0.5)
+        return self[1](self[0](x, rows))
 
 
 class FirstToken(nn.Module):
@@ -82,19 +96,21 @@ class TransMIL(TokenClassifier):
         self,
         num_classes: int = 2,
         in_chans: int = 3,
-        img_size: int | tuple[int, int] = 224,
+        img_size: int | tuple[int, int] | None = None,
         patch_size: int = 16,
         global_pool: str = "token",
         drop_rate: float = 0.1,
         device: Any = None,
         dtype: Any = None,
+        drop_path_rate: float = 0.0,
+        dynamic_img_size: bool = True,
     ) -> None:
         place = {"device": device, "dtype": dtype}
-        positions = PositionGenerator(128, patch_grid(img_size, patch_size), **place)
-        first, second = (SelfAttention(128, 128, 8, drop_rate, **place) for _ in range(2))
+        positions = PositionGenerator(128, **place)
+        first, second = (SelfAttention(128, 128, 8, drop_rate, rate, **place) for rate in (0.0, drop_path_rate))
         super().__init__(
             PatchEmbed(in_chans, 128, patch_size, ClassToken(128, **place), **place),
-            [first, nn.Sequential(positions, second)],
+            [first, PositionedAttention(positions, second)],
             [128] * 3,
             Head([128, 128], num_classes, drop_rate, **place),
             in_chans=in_chans,

@@ -35,7 +35,10 @@ class ConvStem(nn.Module):
 
 
 class ZachViTPlus(TokenClassifier):
-    """No positions and no class token. It takes any image size, so `img_size` changes nothing."""
+    """No positions and no class token. The blocks and the pooling ignore the order of tokens; the stem sees neighbours.
+
+    It takes any image size, so `img_size` and `dynamic_img_size` change nothing.
+    """
 
     def __init__(
         self,
@@ -48,11 +51,13 @@ class ZachViTPlus(TokenClassifier):
         curvature: float | None = None,
         device: Any = None,
         dtype: Any = None,
+        drop_path_rate: float = 0.0,
+        dynamic_img_size: bool = True,
     ) -> None:
-        place = {"device": device, "dtype": dtype}
+        place: dict[str, Any] = {"device": device, "dtype": dtype}
         super().__init__(
             ConvStem(in_chans, 96, **place),
-            [Block(96, 96, drop_rate, 64, **place), Block(96, 192, drop_rate, 64, **place)],
+            [Block(96, 96, drop_rate, 64, **place), Block(96, 192, drop_rate, 64, drop_path_rate, **place)],
             (96, 96, 192),
             Head([192], num_classes, drop_rate, geometry, curvature, **place),
             in_chans=in_chans,

@@ -14,7 +14,8 @@ class Traits:
 
     own: bool = False  # in this package: `drop_rate=0` switches all its dropout off
     order_free: bool = False  # its output ignores the order and number of patches
-    curved: bool = False  # takes `curvature`
+    geometry: str | None = None  # of its prototypes
+    standalone: str = ""  # its class, if that is published with the weights to run without this package
     sized: bool = False  # takes `img_size`
     general: bool = False  # has general weights in the package, which training starts from
     tuning: str = "fine-tune"  # the recipe that `default` becomes when it starts from weights
@@ -22,6 +23,11 @@ class Traits:
     stem: str = ""  # the convolutional module that a recipe may give a lower rate
     batch_norm: bool = False  # these two are found in the built model
     depthwise: bool = False
+
+    @property
+    def curved(self) -> bool:
+        """Whether it takes `curvature`."""
+        return self.geometry is not None
 
 
 _STATED: dict[str, Traits] = {}

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from timm.layers import DropPath
 from torch import Tensor, nn
 
 from .base import TokenClassifier
 from .heads import Head
-from .layers import Linear, PatchEmbed, SelfAttention, dense, layer_norm, patch_grid
+from .layers import Linear, PatchEmbed, SelfAttention, dense, layer_norm
 
 
 class Block(nn.Module):
@@ -15,20 +16,27 @@ class Block(nn.Module):
     The heads have `units` channels in all, unless `inner` says otherwise.
     """
 
-    def __init__(self, width: int, units: int, drop_rate: float, inner: int | None = None, **place: Any) -> None:
+    def __init__(
+        self, width: int, units: int, drop_rate: float, inner: int | None = None, drop_path: float = 0.0, **place: Any
+    ) -> None:
         super().__init__()
-        self.attn = SelfAttention(width, inner or units, 8, drop_rate, **place)
+        self.attn = SelfAttention(width, inner or units, 8, drop_rate, drop_path, **place)
         self.norm = layer_norm(width, **place)
         self.mlp = dense(width, units, drop_rate, **place)
         self.skip = nn.Identity() if width == units else Linear(width, units, **place)
+        self.drop_path = DropPath(drop_path)
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.attn(x)
-        return self.skip(x) + self.mlp(self.norm(x))
+        return self.skip(x) + self.drop_path(self.mlp(self.norm(x)))
 
 
 class ZachViT(TokenClassifier):
-    """ZACH-ViT, or hZACH-ViT if a `geometry` is named. `img_size` is only checked: any multiple of the patch works."""
+    """ZACH-ViT, or hZACH-ViT if a `geometry` is named.
+
+    It takes any image size, so `img_size` and `dynamic_img_size` change nothing. As in timm, the rate at which paths
+    are dropped rises from 0 in the first block to `drop_path_rate` in the last.
+    """
 
     def __init__(
         self,
@@ -42,12 +50,16 @@ class ZachViT(TokenClassifier):
         curvature: float | None = None,
         device: Any = None,
         dtype: Any = None,
+        drop_path_rate: float = 0.0,
+        dynamic_img_size: bool = True,
     ) -> None:
         place: dict[str, Any] = {"device": device, "dtype": dtype}
-        patch_grid(img_size or patch_size, patch_size)
         super().__init__(
             PatchEmbed(in_chans, 128, patch_size, nn.ReLU(), **place),
-            [Block(128, 128, drop_rate, **place), Block(128, 64, drop_rate, **place)],
+            [
+                Block(128, 128, drop_rate, **place),
+                Block(128, 64, drop_rate, drop_path=drop_path_rate, **place),
+            ],
             (128, 128, 64),
             Head((64, 128, 64), num_classes, drop_rate, geometry, curvature, **place),
             in_chans=in_chans,

@@ -11,10 +11,11 @@ from torch import nn
 
 from .backbones import BackboneClassifier, adopt_backbone_weights
 from .geometry import GEOMETRIES
+from .layers import no_paths_to_drop
 from .mil import ABMIL, TransMIL
 from .minimal_vit import MinimalViT
 from .plus import PLUS_SIZE, STEM, ZachViTPlus, adopt_stem_weights
-from .traits import Traits, states
+from .traits import Traits, states, traits_of
 from .zachvit import ZachViT
 
 __all__: list[str] = []
@@ -38,8 +39,15 @@ def _small(num_classes: int = 2, **changes: Any) -> dict[str, Any]:
 
 _ORDER_FREE = Traits(own=True, order_free=True, sized=True, tuning="adapt")
 _SMALL = Traits(own=True, sized=True, tuning="adapt")
-_ZACHVIT = dataclasses.replace(_ORDER_FREE, general=True)
-_PLUS = Traits(own=True, general=True, tuning="adapt-stem", stem="patch_embed.late", early="patch_embed.early")
+_ZACHVIT = dataclasses.replace(_ORDER_FREE, general=True, standalone=ZachViT.__name__)
+_PLUS = Traits(
+    own=True,
+    general=True,
+    tuning="adapt-stem",
+    stem="patch_embed.late",
+    early="patch_embed.early",
+    standalone=ZachViTPlus.__name__,
+)
 _BACKBONE = Traits(own=True)
 _PLUS_INPUT = {"input_size": (3, PLUS_SIZE, PLUS_SIZE), "first_conv": "patch_embed.early.0"}
 _WEIGHTS = Path(__file__).parents[1] / "weights"
@@ -87,7 +95,7 @@ default_cfgs = generate_default_cfgs(
         **dict.fromkeys(_family("zachvit_plus.in1k"), _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT)),
         "zachbase_minimal_vit": _small(fixed_input_size=True),
         "zachbase_abmil": _small(),
-        "zachbase_transmil": _small(fixed_input_size=True),
+        "zachbase_transmil": _small(),
         "zachbase_resnet50.in1k": _imagenet("resnet50.a1_in1k"),
         "zachbase_cnn_abmil.in1k": _imagenet("resnet50.a1_in1k"),
         "zachbase_densenet121.in1k": _imagenet("densenet121.ra_in1k"),
@@ -116,11 +124,12 @@ def _untrained(name: str, pretrained: bool, kwargs: dict[str, Any], **changes: A
 
 
 def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    return _build(ZachViT, name, pretrained, 3, **_untrained(name, pretrained, kwargs))
+    kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs)
+    return _build(ZachViT, name, pretrained, 3, **kwargs)
 
 
 def _plus(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    kwargs = _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
+    kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
     return _build(ZachViTPlus, name, pretrained, 3, pretrained_filter_fn=adopt_stem_weights, **kwargs)
 
 
@@ -137,24 +146,24 @@ def zachvit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="poincare")
 def hzachvit_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Poincare ball."""
-    return _zachvit("hzachvit_poincare", pretrained, geometry="poincare", **kwargs)
+    return _zachvit("hzachvit_poincare", pretrained, **kwargs)
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="klein")
 def hzachvit_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Klein ball."""
-    return _zachvit("hzachvit_klein", pretrained, geometry="klein", **kwargs)
+    return _zachvit("hzachvit_klein", pretrained, **kwargs)
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="spherical")
 def hzachvit_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes on the sphere."""
-    return _zachvit("hzachvit_spherical", pretrained, geometry="spherical", **kwargs)
+    return _zachvit("hzachvit_spherical", pretrained, **kwargs)
 
 
 @register_model
@@ -165,24 +174,24 @@ def zachvit_plus(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="poincare")
 def hzachvit_plus_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes in the Poincare ball."""
-    return _plus("hzachvit_plus_poincare", pretrained, geometry="poincare", **kwargs)
+    return _plus("hzachvit_plus_poincare", pretrained, **kwargs)
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="klein")
 def hzachvit_plus_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes in the Klein ball."""
-    return _plus("hzachvit_plus_klein", pretrained, geometry="klein", **kwargs)
+    return _plus("hzachvit_plus_klein", pretrained, **kwargs)
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="spherical")
 def hzachvit_plus_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes on the sphere."""
-    return _plus("hzachvit_plus_spherical", pretrained, geometry="spherical", **kwargs)
+    return _plus("hzachvit_plus_spherical", pretrained, **kwargs)
 
 
 @register_model
@@ -225,7 +234,8 @@ def zachbase_cnn_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 @states(_BACKBONE)
 def zachbase_densenet121(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """DenseNet121 with a 128-wide hidden layer."""
-    return _on_backbone("zachbase_densenet121", "densenet121", pretrained, **kwargs)
+    no_paths_to_drop(kwargs.pop("drop_path_rate", None), "DenseNet")
+    return _on_backbone("zachbase_densenet121", "densenet121", pretrained, smallest=32, **kwargs)
 
 
 @register_model
@@ -239,7 +249,7 @@ def zachbase_efficientnet_b0(pretrained: bool = False, **kwargs: Any) -> nn.Modu
 @states(_BACKBONE)
 def zachbase_convnext_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ConvNeXt-Tiny with a 128-wide hidden layer."""
-    return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, **kwargs)
+    return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, smallest=32, **kwargs)
 
 
 @register_model
