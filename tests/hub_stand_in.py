@@ -17,7 +17,9 @@ class Hub(http.server.ThreadingHTTPServer):
     def reset(self):
         self.repos = {}  # id -> {"private": bool, "files": {name: bytes}, "commits": int}
         self.received = b""
+        self.fetched = []
         self.commit_failure = None  # an HTTP status, or "drop"
+        self.refusal = None  # the answer to every request: an HTTP status with its X-Error-Code, or "drop"
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -30,9 +32,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(body)
 
+    def refuse(self):
+        if self.server.refusal != "drop":
+            status, code = self.server.refusal
+            self.reply(status, X_Error_Code=code)
+
     def do_POST(self):
         hub, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         hub.received += body
+        if hub.refusal:
+            return self.refuse()
         if self.path == "/api/repos/create":
             asked = json.loads(body)
             repo = f"{asked['organization']}/{asked['name']}"
@@ -57,6 +66,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
         return self.reply(200 if self.path == "/api/validate-yaml" else 404)
 
     def do_GET(self):
+        self.server.fetched.append(self.path)
+        if self.server.refusal:
+            return self.refuse()
         path, repos = self.path.partition("?")[0], self.server.repos
         if (repo := path.removeprefix("/api/models/")) in repos:
             return self.reply(200, {"id": repo, "private": repos[repo]["private"], "sha": "a" * 40})

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, blame
+from ..hub_errors import blame_hub
 from ..hub_names import hub_hint, hub_id
 from ..specs import Columns
 from .columns import part_named
@@ -32,7 +33,7 @@ def list_rows(data: Any, columns: Columns = Columns(), labelled: bool = True) ->
         import datasets
 
         owner, *rest = on_hub.split("/", 2)
-        with blame(name, "cannot be loaded from the Hub"):
+        with blame_hub(name, "cannot be loaded from the Hub"):
             return _from_datasets(
                 name, datasets.load_dataset("/".join([owner, *rest[:1]]), *rest[1:]), columns, labelled
             )

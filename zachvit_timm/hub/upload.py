@@ -8,12 +8,7 @@ from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id
 
 from ..errors import InputError, blame
-
-_CAUSES = {
-    401: "the Hub refused the token. Log in again with `hf auth login`",
-    403: "the token may not write there",
-    429: "the Hub asks for fewer requests. Wait a while",
-}
+from ..hub_errors import NO_TOKEN, blame_hub
 
 
 def check_repo_id(repo_id: str) -> None:
@@ -27,7 +22,7 @@ def check_access(repo_id: str) -> None:
     """What can be known without a request."""
     check_repo_id(repo_id)
     if not get_token():
-        raise InputError("there is no Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
+        raise InputError(f"{repo_id}: cannot be published: {NO_TOKEN}.")
 
 
 def _prepare_repo(api: HfApi, repo_id: str, public: bool) -> None:
@@ -48,12 +43,8 @@ def upload(repo_id: str, files: Mapping[str, bytes], public: bool) -> str:
     """Make one commit of exactly these files, and return the repository's address."""
     check_access(repo_id)
     api = HfApi()
-    with blame(repo_id, "the upload failed; nothing is lost, and the same command can be run again"):
-        try:
-            _prepare_repo(api, repo_id, public)
-            additions = [CommitOperationAdd(name, content) for name, content in files.items()]
-            api.create_commit(repo_id, additions, commit_message="Upload with zachvit-timm")
-        except HfHubHTTPError as error:
-            status = error.response.status_code
-            raise OSError(f"HTTP {status}: {_CAUSES.get(status) or error.server_message or 'server error'}") from error
+    with blame_hub(repo_id, "cannot be published", writing=True):
+        _prepare_repo(api, repo_id, public)
+        additions = [CommitOperationAdd(name, content) for name, content in files.items()]
+        api.create_commit(repo_id, additions, commit_message="Upload with zachvit-timm")
     return f"{api.endpoint}/{repo_id}"
