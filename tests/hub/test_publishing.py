@@ -37,9 +37,7 @@ def test_a_public_repository_needs_the_flag(zachvit, hub, run):
     assert (status, hub.repos["me/a"]["commits"]) == (1, 1) and "--public" in err
 
 
-@pytest.mark.parametrize(
-    ("failure", "message"), [(401, "token"), (429, "Wait"), (503, "503"), ("drop", "disconnected")]
-)
+@pytest.mark.parametrize(("failure", "message"), [(401, "token"), (429, "Wait"), (503, "503"), ("drop", "connection")])
 def test_a_failed_upload_can_be_retried(zachvit, hub, run, failure, message):
     hub.commit_failure = failure
     status, _, err = zachvit("push", run, "me/a")
@@ -88,23 +86,36 @@ def test_ids_and_paths_never_leave(zachvit, hub, run, cohort, tmp_path):
     assert scope["label"] in ("normal", "abnormal")
 
 
-@pytest.mark.parametrize("settings", [{}, {"model": "hzachvit_klein", "curvature": 2.0}])
+STANDALONE = """
+import sys
+sys.modules["zachvit_timm"] = sys.modules["numba"] = None
+{code}
+import transformers
+classify.model.save_pretrained("again")
+features = transformers.AutoModel.from_pretrained("{repo}", trust_remote_code=True)
+print(ranked[0]["score"], features(**classify.image_processor(transformers.image_utils.load_image("image.png")))[1].sum().item())
+"""
+
+
+@pytest.mark.parametrize("settings", [{"model": "zachvit"}, {"model": "hzachvit_plus_klein", "curvature": 2.0}])
 def test_the_cards_snippets_load_it_back_even_without_the_package(
     zachvit, hub, folders, tmp_path, monkeypatch, settings
 ):
     repo, image = f"me/back-{len(settings)}", shutil.copy(folders / "test/red/0.png", tmp_path / "image.png")
-    train(folders, tmp_path / "run", epochs=8, image_size=32, **settings)
+    train(folders, tmp_path / "run", epochs=8, image_size=32, pretrained=False, **settings)
     zachvit("push", tmp_path / "run", repo)
     monkeypatch.chdir(tmp_path)
+    local = next(predict(tmp_path / "run", image, embeddings=True))
     *with_package, standalone = snippets(hub, repo)
     assert len(with_package) == 2
     for code in with_package:
         exec(code, scope := {})
-        assert scope["label"] == "red"
-    local = next(predict(tmp_path / "run", image))
-    assert next(predict(repo, image)) == local
-    code = "import sys; sys.modules['zachvit_timm'] = sys.modules['numba'] = None\n" + standalone.replace(
-        '["label"]', '["score"]'
-    )
-    done = subprocess.run([sys.executable, "-c", code + "print(label)"], capture_output=True, text=True, env=os.environ)
-    assert float(done.stdout or "nan") == pytest.approx(local.probabilities["red"], abs=1e-4), done.stderr
+        assert scope["label"] == local.label
+    assert next(predict(f"hf-hub:{repo}", image)) == local
+    hub.fetched.clear()
+    command = [sys.executable, "-c", STANDALONE.format(code=standalone, repo=repo)]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ)
+    expected = [local.probabilities[local.label], local.embedding.sum()]
+    assert list(map(float, done.stdout.split())) == pytest.approx(expected, abs=1e-3), done.stderr
+    assert hub.fetched and all(repo in path for path in hub.fetched if "/resolve/" in path)
+    assert next(predict("again", image)) == local

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +17,18 @@ from torch import nn
 from .. import models  # noqa: F401 (registers them)
 from ..data.names import choose_positive, listed
 from ..errors import InputError, blame
+from ..hub_errors import blame_hub
 from ..hub_names import hub_hint, hub_id
 from ..models.traits import Traits, traits_of
 from ..specs import Layout, Preprocess
 from ..storage import check_format, read_json, write_json
+from .licences import UNSTATED, combined, flattened, identifier, run_licences
+from .record import RECORD
 
 FORMAT_VERSION = 2  # version 1 has no scale
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _DESCRIBES_OLD_WEIGHTS = ("tag", "label_names", "label_descriptions", "description", "notes", "origin_url")
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,7 @@ class Trained:
     positive_class: str | None = None
     threshold: float | None = None  # on the positive class's probability; otherwise the likeliest class wins
     folder: Path | None = None
+    licences: tuple[str, ...] = ()  # of all the data and weights that went into it
 
     def __str__(self) -> str:
         """Its name in messages."""
@@ -59,6 +65,12 @@ def cpu_weights(tensors: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return {name: value.detach().to("cpu", copy=True).contiguous() for name, value in tensors.items()}
 
 
+def set_licences(config: dict[str, Any], licences: tuple[str, ...]) -> None:
+    """timm has room for one licence. The next run needs them all."""
+    config["zachvit"]["licences"] = list(licences)
+    config["pretrained_cfg"]["license"] = combined(licences)
+
+
 def save_model(trained: Trained, folder: Path) -> None:
     """Write the files that timm's `local-dir:` and transformers' `from_pretrained` read."""
     preprocess = trained.preprocess
@@ -78,6 +90,8 @@ def save_model(trained: Trained, folder: Path) -> None:
         "layout": layout,
         "scale": preprocess.scale,
     }
+    if trained.licences:
+        set_licences(config, trained.licences)
     write_json(folder / CONFIG, config)
     (folder / WEIGHTS).write_bytes(safetensors.torch.save(cpu_weights(trained.model.state_dict()), {"format": "pt"}))
 
@@ -97,7 +111,7 @@ def locate(name: str | os.PathLike[str]) -> Path | str:
         from huggingface_hub import hf_hub_download
 
         repo, _, revision = on_hub.partition("@")
-        with blame(name, "cannot be fetched from the Hub"):
+        with blame_hub(name, "cannot be fetched from the Hub"):
             folder = Path(hf_hub_download(repo, CONFIG, revision=revision or None)).parent
             hf_hub_download(repo, WEIGHTS, revision=folder.name)
         return folder
@@ -106,8 +120,15 @@ def locate(name: str | os.PathLike[str]) -> Path | str:
     raise InputError(f"{name}: is not a model folder or a timm model.{hint}")
 
 
+def _lost_its_classifier(folder: Path) -> bool:
+    """transformers' AutoModel saves no classifier, and a config that still counts its classes."""
+    return read_json(folder / CONFIG).get("architectures") in (["TimmWrapperModel"], ["ZachViTModel"])
+
+
 def create_model(where: Path | str, pretrained: bool, **arguments: Any) -> Any:
-    with blame(where, "cannot be loaded" if pretrained else "cannot be built"):
+    if isinstance(where, Path) and _lost_its_classifier(where):
+        arguments["pretrained_cfg_overlay"] = {"num_classes": 0, "label_names": None}
+    with blame_hub(where, "cannot be loaded" if pretrained else "cannot be built"):
         name = f"local-dir:{where}" if isinstance(where, Path) else where
         return timm.create_model(name, pretrained=pretrained, **arguments)
 
@@ -128,6 +149,18 @@ def stored_scale(where: Path | str) -> tuple[float, float] | None:
     return (scale[0], scale[1]) if scale else None
 
 
+def stored_licences(where: Path | str) -> tuple[str, ...]:
+    """Those that bind whatever is trained from these weights."""
+    stored = stored_settings(where)
+    if "licences" in stored:
+        return tuple(map(identifier, stored["licences"]))
+    if isinstance(where, Path) and (where / RECORD).is_file():
+        with blame(where / RECORD, "is damaged"):
+            return flattened(run_licences(read_json(where / RECORD)))
+    own = identifier(described(where)[1].get("license"))
+    return (own, UNSTATED) if stored else (own,)  # ours, but it does not say what it learned from
+
+
 def described(where: Path | str) -> tuple[Traits, dict[str, Any]]:
     """A model's traits and timm's configuration of it, without building it."""
     with blame(where, "is not a timm model"):
@@ -139,7 +172,7 @@ def described(where: Path | str) -> tuple[Traits, dict[str, Any]]:
 
 
 def size_arguments(where: Path | str, size: int | None) -> dict[str, Any]:
-    """`img_size` for the models that need it, and for ours that check it."""
+    """`img_size` for the models that need it, and for ours that record it."""
     traits, config = described(where)
     return {"img_size": size} if traits.sized or config.get("fixed_input_size") else {}
 
@@ -150,8 +183,11 @@ def stored_preprocess(model: Any) -> Preprocess:
     return Preprocess(**config)
 
 
-def load_model(name: str | os.PathLike[str] | Trained) -> Trained:
-    """A trained model in evaluation mode, from a folder, a registered name with weights, or a Hub id."""
+def load_model(name: str | os.PathLike[str] | Trained, classifier: bool = True) -> Trained:
+    """A trained model in evaluation mode, from a folder, a registered name with weights, or a Hub id.
+
+    Unless it needs a `classifier`, it may be one that only gives features, and then has no classes.
+    """
     if isinstance(name, Trained):
         return name
     where = locate(name)
@@ -159,15 +195,21 @@ def load_model(name: str | os.PathLike[str] | Trained) -> Trained:
     if isinstance(where, str):
         with blame(name, "cannot be loaded"):
             config = timm.get_pretrained_cfg(where)
-        if not (config and config.has_weights) or (described(where)[0].own and not config.label_names):
+        new_head = config and described(where)[0].own and not config.label_names
+        if not (config and config.has_weights) or (new_head and (classifier or config.num_classes)):
             raise InputError(f"{name}: has no trained classifier. Train it first: zachvit train DATA --model {name}")
     model = create_model(where, pretrained=True).eval()
-    classes = _class_names(model, name)
+    if classifier and not model.num_classes:
+        raise InputError(f"{name}: has no classifier. Train one first: zachvit train DATA --model {name}")
+    classes = _class_names(model, name) if model.num_classes else ()
     preprocess = dataclasses.replace(stored_preprocess(model), layout=stored_layout(where), scale=stored_scale(where))
-    positive = stored.get("positive_class") or choose_positive(classes)
-    return Trained(
-        model, classes, preprocess, positive, stored.get("threshold"), where if isinstance(where, Path) else None
-    )
+    positive, threshold = stored.get("positive_class"), stored.get("threshold")
+    if positive is None or positive not in classes or len(classes) != 2:  # another library may have changed the classes
+        if classes and threshold is not None:
+            _LOG.warning("%s: its threshold was chosen for other classes, so the likeliest class is called.", name)
+        positive, threshold = choose_positive(classes), None
+    folder = where if isinstance(where, Path) else None
+    return Trained(model, classes, preprocess, positive, threshold, folder, stored_licences(where))
 
 
 def _class_names(model: Any, name: object) -> tuple[str, ...]:
@@ -176,9 +218,13 @@ def _class_names(model: Any, name: object) -> tuple[str, ...]:
         names = [names[key] for key in sorted(names, key=int)]
     if not names and (subset := timm.data.infer_imagenet_subset(model)):
         names = timm.data.ImageNetInfo(subset).label_descriptions()
-    if not model.num_classes:
-        raise InputError(f"{name}: has no classifier. Train one first: zachvit train DATA --model {name}")
     if model.num_classes == 1:  # one logit, named after the positive class
         positive = names[-1] if names else "positive"
         return f"not {positive}", positive
+    if names and len(names) != model.num_classes:  # transformers keeps the old names under a new classifier
+        _LOG.warning(
+            "%s: has %d classes and %d label_names, so the classes are numbered. Name them in its %s.",
+            *(name, model.num_classes, len(names), CONFIG),
+        )
+        names = None
     return tuple(map(str, names or range(model.num_classes)))

@@ -75,6 +75,7 @@ class RunRecord(TypedDict):
     timing: Timing
     hardware: Hardware
     versions: dict[str, str]
+    licences: NotRequired[dict[str, list[str]]]  # of what went into the weights, by role
     bench: NotRequired[BenchFacts]
 
 

@@ -12,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="print the card and the list of files; send nothing")
     add("--data-name", metavar="TEXT", help="what the card calls the training data")
     add("--data-credit", metavar="TEXT", help="who made that data")
-    add("--licence", "--license", metavar="ID", help="of the data and the weights, such as cc-by-4.0")
+    add("--licence", "--license", metavar="ID", help="of your data, such as cc-by-4.0; the starting weights add theirs")
 
 
 def run(**options: Any) -> None:

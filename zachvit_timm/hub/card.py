@@ -9,14 +9,31 @@ import jinja2
 from huggingface_hub import EvalResult, ModelCardData
 
 from .. import markup
+from ..artifacts.licences import UNKNOWN, UNSTATED, combined, flattened, identifier, run_licences
+from ..models.traits import traits_of
 from .standalone import has_standalone_code
+
+_ROLES = {
+    "data": "the data",
+    "unlabelled": "the unlabelled images",
+    "model": "the starting weights",
+    "teacher": "the teacher",
+}
 
 
 @dataclass(frozen=True)
 class DataCredit:
     name: str = "Private data"
     credit: str = ""
-    licence: str = "unknown"  # an identifier that the Hub knows, such as cc-by-4.0
+    licence: str = UNKNOWN  # as its owner states it: an identifier that the Hub knows, such as cc-by-4.0
+
+
+def stated_licences(record: dict[str, Any], data: DataCredit) -> dict[str, list[str]]:
+    """The run's licences by role. The stated one fills the gaps, and cannot lift one that is known."""
+    stated, licences = identifier(data.licence), run_licences(record)
+    if stated != UNKNOWN:
+        licences["data"] = [*licences["data"], stated]
+    return {role: sorted({stated if one == UNSTATED else one for one in own}) for role, own in licences.items()}
 
 
 def public_name(settings: dict[str, Any], role: str) -> str | None:
@@ -49,10 +66,12 @@ def model_card(record: dict[str, Any], config: dict[str, Any], name: str, data: 
     test, title, ours = record["test"], name.rpartition("/")[2], config["zachvit"]
     scores = {metric: (test[metric], interval) for metric, interval in test["intervals"].items() if interval}
     data_id = re.sub(r"\W+", "-", data.name.lower()).strip("-") or "data"
+    licences = stated_licences(record, data)
+    licence = combined(flattened(licences))
     metadata = ModelCardData(
         model_name=title,
         library_name="timm",
-        license=data.licence,
+        license=licence,
         pipeline_tag="image-classification",
         tags=["zachvit-timm", "medical", "transformers"],
         eval_results=[
@@ -62,20 +81,24 @@ def model_card(record: dict[str, Any], config: dict[str, Any], name: str, data: 
     )
     rows = [(metric, f"{value:.3f}", f"{low:.3f} to {high:.3f}") for metric, (value, (low, high)) in scores.items()]
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    environment.filters["text"] = markup.escape
+    environment.filters |= {"text": markup.escape, "number": lambda value: repr(float(value))}
     body = environment.from_string(resources.files(__package__).joinpath("card.md").read_text("utf-8")).render(
         title=title,
         name=name,
         on_hub="/" in name,
         standalone="/" in name and has_standalone_code(config["architecture"]),
         architecture=config["architecture"],
+        curved=traits_of(config["architecture"]).curved,
         record=record,
         classes=config["label_names"],
         positive=ours["positive_class"],
         threshold=ours["threshold"],
         layout=ours["layout"],
         input=config["pretrained_cfg"],
+        scale=ours.get("scale"),
         data=data,
+        licence=licence,
+        licences={words: licences[role] for role, words in _ROLES.items() if role in licences},
         recipe=_recipe_table(record, config),
         scores=markup.table(["score", "value", "interval"], rows),
     )

@@ -1,6 +1,7 @@
 """What is published of a run or a sweep: a fixed list of files, without predictions, ids, paths or images."""
 
 import json
+import logging
 import re
 import tempfile
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from ..artifacts.model_folder import CONFIG, WEIGHTS, load_model
+from ..artifacts.licences import combined, flattened, identifier
+from ..artifacts.model_folder import CONFIG, WEIGHTS, load_model, set_licences
 from ..artifacts.record import RECORD, current_record
 from ..bench.board import FILES, write_leaderboard
 from ..bench.records import contests, read_records, run_key
@@ -16,7 +18,7 @@ from ..bench.tables import selected
 from ..errors import InputError, blame
 from ..specs import override
 from ..storage import read_json
-from .card import DataCredit, model_card, public_name
+from .card import DataCredit, model_card, public_name, stated_licences
 from .standalone import AUTO_MAP, MODULE, has_standalone_code, standalone_code
 from .upload import check_access, check_repo_id, upload
 
@@ -47,9 +49,16 @@ def push(
     )
     load_model(run)  # damaged weights must not be published
     with blame(run, "is not a whole run folder"):
-        credit = override(DataCredit(**record["data"]["credit"]), name=data_name, credit=data_credit, licence=licence)
+        known = {field: text for field, text in record["data"]["credit"].items() if field != "licence"}
+        credit = override(DataCredit(**known), name=data_name, credit=data_credit, licence=licence)
+        licences = flattened(stated_licences(record, credit))
+        set_licences(config, licences)
         files = {name: (run / name).read_bytes() for name in (WEIGHTS, "report.png")}
         files["README.md"] = model_card(record, config, repo_id, credit).encode()
+    if licence and combined(licences) != identifier(licence):
+        logging.getLogger(__name__).warning(
+            "The card's licence is %s, since the weights are bound by %s.", combined(licences), ", ".join(licences)
+        )
     if has_standalone_code(config["architecture"]):
         config["auto_map"] = AUTO_MAP
         files[f"{MODULE}.py"] = standalone_code(config["architecture"]).encode()

@@ -6,26 +6,32 @@ from importlib import resources
 from timm.models import get_pretrained_cfg
 
 from .. import models
-from ..models.geometry import GEOMETRIES
+from ..models.traits import traits_of
 
 MODULE = "modeling_zachvit"
-AUTO_MAP = {"AutoModelForImageClassification": f"{MODULE}.ZachViTForImageClassification"}
-_GEOMETRY = {"zachvit": None} | {f"hzachvit_{geometry}": geometry for geometry in GEOMETRIES}
-_SOURCES = "geometry", "ops", "layers", "heads", "base", "zachvit"
+AUTO_MAP = {
+    "AutoModel": f"{MODULE}.ZachViTModel",
+    "AutoModelForImageClassification": f"{MODULE}.ZachViTForImageClassification",
+}
+_SOURCES = "geometry", "ops", "layers", "heads", "base", "zachvit", "plus"
 _ENDING = """
 from timm.models import build_model_with_cfg, generate_default_cfgs, is_model, register_model
-from transformers import TimmWrapperForImageClassification
+from transformers import TimmWrapperForImageClassification, TimmWrapperModel
 
 _X86 = False  # the tuned CPU path comes with the zachvit-timm package
 default_cfgs = generate_default_cfgs({{{name!r}: {config!r}}})
 
 
 def {name}(pretrained=False, **kwargs):
-    return build_model_with_cfg(ZachViT, {name!r}, pretrained, geometry={geometry!r}, **kwargs)
+    return build_model_with_cfg({network}, {name!r}, pretrained, geometry={geometry!r}, **kwargs)
 
 
 if not is_model({name!r}):
     register_model({name})
+
+
+class ZachViTModel(TimmWrapperModel):
+    pass
 
 
 class ZachViTForImageClassification(TimmWrapperForImageClassification):
@@ -34,7 +40,7 @@ class ZachViTForImageClassification(TimmWrapperForImageClassification):
 
 
 def has_standalone_code(architecture: str) -> bool:
-    return architecture in _GEOMETRY
+    return bool(traits_of(architecture).standalone)
 
 
 def _needs_the_package(statement: ast.stmt) -> bool:
@@ -48,4 +54,6 @@ def standalone_code(architecture: str) -> str:
         parts += [ast.unparse(statement) for statement in tree.body if not _needs_the_package(statement)]
     registered = get_pretrained_cfg(architecture)
     config = {key: getattr(registered, key) for key in ("input_size", "first_conv", "classifier")}
-    return "\n\n".join([*parts, _ENDING.format(name=architecture, config=config, geometry=_GEOMETRY[architecture])])
+    traits = traits_of(architecture)
+    ending = _ENDING.format(name=architecture, config=config, network=traits.standalone, geometry=traits.geometry)
+    return "\n\n".join([*parts, ending])

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..artifacts.model_folder import Trained
+from ..artifacts.licences import data_licence, flattened
+from ..artifacts.model_folder import Trained, stored_licences
 from ..artifacts.provenance import Seen, marks_of, read_seen
 from ..artifacts.record import FORMAT_VERSION, DataFacts, RunRecord, hardware, versions
 from ..data.identity import Mark
@@ -109,7 +110,13 @@ class Experiment:
                     tests.append(override(predict_rows(last.trained, pixels, split.test), folds=folds))
         validation, test = predict_rows(last.trained, pixels, split.validation), pooled(tests)
         record = self._record(last, validation, test, tests, times, started)
-        return Outcome(last.trained, record, validation, test, test_rows, pixels, self._seen(taught))
+        trained = override(last.trained, licences=flattened(record["licences"]))
+        return Outcome(trained, record, validation, test, test_rows, pixels, self._seen(taught))
+
+    def _licences(self) -> dict[str, list[str]]:
+        tables = {"data": self.samples, "unlabelled": self.teacher.unlabelled if self.teacher else None}
+        data = {role: [data_licence(table.listing.credit)] for role, table in tables.items() if table}
+        return data | {role: list(stored_licences(s.where)) for role, s in self.starts.items() if s.pretrained}
 
     def _seen(self, taught: Sequence[Lesson]) -> Seen:
         """Leftovers of a few-shot draw were never used. Their keys only keep a drawn test split as it was."""
@@ -169,4 +176,5 @@ class Experiment:
             },
             "hardware": hardware(self.workspace.device, self.workspace.processes.count),
             "versions": versions(),
+            "licences": self._licences(),
         }
