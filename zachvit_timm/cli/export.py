@@ -1,4 +1,4 @@
-"""Write a model as one ONNX file, with its normalisation and labels inside."""
+"""Write a model as one ONNX file, with its normalisation, labels and threshold inside."""
 
 from argparse import ArgumentParser
 from typing import Any

@@ -8,16 +8,16 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from ..artifacts.model_folder import Trained
+from ..artifacts.model_folder import Trained, load_model
 from ..data.names import match_classes
 from ..errors import InputError
 from ..models.heads import Prototypes
 from ..scoring.predictions import decide
 from ..storage import check_output_file, replacing
 from .evidence_picture import Explanation, save_evidence
-from .forward import logits, probabilities
-from .prediction import read_inputs
-from .relevance import cell_size, relevance
+from .forward import default_device, logits, probabilities
+from .inputs import Failure, read_inputs
+from .relevance import cell_of_pixel, relevance
 
 
 def explain(
@@ -30,10 +30,14 @@ def explain(
     """Explain one image or exam, for `label` or else the predicted class, and draw it in the PNG file `out`."""
     if out is not None:
         check_output_file(Path(out), ".png", overwrite)
-    trained, count, samples = read_inputs(model, inputs)
+    trained = load_model(model)
+    trained.model.to(default_device())
+    count, samples = read_inputs(inputs, trained.preprocess)
     if count != 1:
         raise InputError(f"explain takes one image or one exam, and was given {count}.")
     sample = next(samples)
+    if isinstance(sample, Failure):
+        raise sample.error
     pixels = torch.tensor(sample.pixels)
     scores = logits(trained, pixels[None])
     chances = probabilities(scores)
@@ -42,8 +46,8 @@ def explain(
         if label is None
         else match_classes([label], trained.classes, "label")[0]
     )
-    evidence, cell = relevance(trained, pixels, target).numpy(), cell_size(trained)
-    per_pixel = np.kron(evidence, np.full((cell, cell), 1 / cell**2))[: pixels.shape[1], : pixels.shape[2]]
+    evidence, cells = relevance(trained, pixels, target).numpy(), cell_of_pixel(trained).numpy()
+    per_pixel = (evidence.ravel() / np.bincount(cells.ravel()))[cells]
     parts = [
         {
             "view": view,

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ..artifacts.model_folder import Trained
-from ..models.layers import patchify
+from ..models.layers import cells, patchify
 from .forward import logits
 
 
@@ -13,8 +13,14 @@ def cell_size(trained: Trained) -> int:
 
 
 def grid_shape(trained: Trained) -> tuple[int, int]:
-    rows, columns = (-(-side // cell_size(trained)) for side in trained.preprocess.input_size[1:])
+    rows, columns = (cells(side, cell_size(trained)) for side in trained.preprocess.input_size[1:])
     return rows, columns
+
+
+def cell_of_pixel(trained: Trained) -> Tensor:
+    """[height, width]: the number of each pixel's patch. Patches share a side evenly, so at 28 px they span 14."""
+    (rows, columns), (_, height, width) = grid_shape(trained), trained.preprocess.input_size
+    return (torch.arange(height) * rows // height)[:, None] * columns + torch.arange(width) * columns // width
 
 
 def log_odds(trained: Trained, pixels: Tensor, kept: Tensor, target: int) -> Tensor:
@@ -25,12 +31,11 @@ def log_odds(trained: Trained, pixels: Tensor, kept: Tensor, target: int) -> Ten
     cell, scores = cell_size(trained), []
     for masks in kept.split(16):
         if trained.traits.order_free:
-            patches = patchify(pixels[None], cell).expand(len(masks), -1, -1)[masks]
+            patches = patchify(pixels[None].float(), cell).expand(len(masks), -1, -1)[masks]
             images = patches.view(len(masks), -1, len(pixels), cell, cell).transpose(1, 2).flatten(2, 3)
         else:
-            cover = masks.view(-1, 1, *grid_shape(trained)).repeat_interleave(cell, 2).repeat_interleave(cell, 3)
             mean = pixels.float().mean((1, 2), keepdim=True)
-            images = torch.where(cover[..., : pixels.shape[1], : pixels.shape[2]], pixels, mean)
+            images = torch.where(masks[:, None, cell_of_pixel(trained)], pixels, mean)
         scores.append(logits(trained, images))
     own = torch.cat(scores)
     return own[:, target] - own.index_fill(1, torch.tensor(target), -torch.inf).logsumexp(1)
