@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import transformers
 from helpers import write_folders
 from huggingface_hub import ModelCard
 
@@ -93,7 +94,8 @@ sys.modules["zachvit_timm"] = sys.modules["numba"] = None
 import transformers
 classify.model.save_pretrained("again")
 features = transformers.AutoModel.from_pretrained("{repo}", trust_remote_code=True)
-print(ranked[0]["score"], features(**classify.image_processor(transformers.image_utils.load_image("image.png")))[1].sum().item())
+inputs = classify.image_processor(transformers.image_utils.load_image("image.png"))
+print(ranked[0]["score"], features(**inputs).pooler_output.sum().item())
 """
 
 
@@ -119,3 +121,5 @@ def test_the_cards_snippets_load_it_back_even_without_the_package(
     assert list(map(float, done.stdout.split())) == pytest.approx(expected, abs=1e-3), done.stderr
     assert hub.fetched and all(repo in path for path in hub.fetched if "/resolve/" in path)
     assert next(predict("again", image)) == local
+    best = transformers.pipeline("image-classification", "again")("image.png")[0]
+    assert best["score"] == pytest.approx(expected[0], abs=1e-4)

@@ -19,7 +19,7 @@ from zachvit_timm.specs import Preprocess
 
 @pytest.mark.parametrize("model", ["hzachvit_poincare", "zachbase_minimal_vit"])
 def test_the_evidence_is_where_the_colour_is(folders, tmp_path, model):
-    train(folders, tmp_path / "run", model=model, epochs=10, image_size=48)
+    train(folders, tmp_path / "run", model=model, pretrained=False, epochs=10, image_size=48)
     image = picture(COLOURS["blue"], np.random.default_rng(0), (48, 48))
     image.paste(COLOURS["red"], (32, 16, 48, 32))
     made = explain(tmp_path / "run", image, tmp_path / "why.png", label="red")
@@ -32,7 +32,7 @@ def test_the_evidence_is_where_the_colour_is(folders, tmp_path, model):
 
 @pytest.mark.parametrize("layout", ["tiles", "strides"])
 def test_an_exams_evidence_maps_back_to_its_views(zachvit, cohort, tmp_path, layout):
-    train(cohort, tmp_path / "run", layout=layout, epochs=20, image_size=96)
+    train(cohort, tmp_path / "run", layout=layout, pretrained=False, epochs=20, image_size=96)
     clips = [cohort.parent / name for name in ("4_0.dcm", "0_0.dcm", "5_0.dcm")]  # the second is the bright one
     parts = explain(tmp_path / "run", clips, label="abnormal").parts
     assert max(parts, key=lambda part: part["relevance"])["view"] == "0_0.dcm"
@@ -50,10 +50,11 @@ def test_every_model_exports_with_a_dynamic_batch(name, tmp_path):
         onnxruntime.InferenceSession(path),
         np.random.default_rng(0).integers(256, size=(5, 64, 64, 3), dtype=np.uint8),
     )
-    (found,) = session.run(["probabilities"], {"pixels": pixels.transpose(0, 3, 1, 2).astype(np.float32)})
+    found, labels = session.run(["probabilities", "label"], {"pixels": pixels.transpose(0, 3, 1, 2).astype(np.float32)})
     np.testing.assert_allclose(
         found, [list(row.probabilities.values()) for row in predict(trained, list(pixels))], atol=1e-4
     )
+    assert labels.tolist() == found.argmax(1).tolist()
     assert json.loads(session.get_modelmeta().custom_metadata_map["labels"]) == ["a", "b", "é"]
     assert b"site-packages" not in path.read_bytes()
     path.unlink()
@@ -70,7 +71,7 @@ def test_an_export_that_differs_is_not_written(run, tmp_path):
 def test_a_threshold_reaches_the_sensitivity_and_is_used_everywhere(tmp_path):
     close = {"malignant": (128, 120, 120), "normal": (120, 120, 120)}
     data = write_folders(tmp_path / "data", [("train", 10), ("val", 20), ("test", 20)], close)
-    record = train(data, tmp_path / "run", sensitivity=0.95, epochs=5, image_size=32)
+    record = train(data, tmp_path / "run", model="zachvit", pretrained=False, sensitivity=0.95, epochs=5, image_size=32)
     assert record["validation"]["sensitivity"] == 0.95 and record["threshold"] < 0.5
     made = list(predict(tmp_path / "run", data / "test"))
     assert [row.label == "malignant" for row in made] == [

@@ -32,13 +32,13 @@ for run in sys.argv[2:]:
 @pytest.fixture(scope="module")
 def curved(folders, tmp_path_factory):
     out = tmp_path_factory.mktemp("curved")
-    train(folders, out, model="hzachvit_poincare", curvature=2.0, epochs=2, image_size=48)
+    train(folders, out, model="hzachvit_poincare", pretrained=False, curvature=2.0, epochs=2, image_size=48)
     return out
 
 
 def test_every_way_of_loading_agrees(run, curved, folders, tmp_path):
     runs, image = [run, curved], folders / "test/red/0.png"
-    for name in ("zachbase_transmil", "zachbase_efficientnet_b0", "zachbase_swin_tiny"):
+    for name in ("zachvit_plus", "zachbase_transmil", "zachbase_efficientnet_b0", "zachbase_swin_tiny"):
         runs.append(tmp_path / name)
         train(folders, runs[-1], model=name, recipe="paper-medmnist", shots=1, epochs=1, image_size=64)
     done = subprocess.run([sys.executable, "-c", EVERY_WAY, image, *runs], capture_output=True, text=True)

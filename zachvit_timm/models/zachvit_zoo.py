@@ -7,7 +7,7 @@ from typing import Any
 
 from timm.models import build_model_with_cfg, generate_default_cfgs, get_pretrained_cfg, register_model
 from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
-from torch import nn
+from torch import Tensor, nn
 
 from .backbones import BackboneClassifier, adopt_backbone_weights
 from .geometry import GEOMETRIES
@@ -111,6 +111,11 @@ default_cfgs = generate_default_cfgs(
 )
 
 
+def _unwrapped(weights: dict[str, Tensor], _: nn.Module) -> dict[str, Tensor]:
+    """A model that transformers loaded with `trust_remote_code` is saved under its wrapper's prefix."""
+    return {name.removeprefix("timm_model."): value for name, value in weights.items()}
+
+
 def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int, **kwargs: Any) -> nn.Module:
     features = {"feature_cls": "getter", "out_indices": tuple(range(taps))}
     return build_model_with_cfg(model_class, name, pretrained, feature_cfg=features, **kwargs)
@@ -125,12 +130,13 @@ def _untrained(name: str, pretrained: bool, kwargs: dict[str, Any], **changes: A
 
 def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
     kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs)
-    return _build(ZachViT, name, pretrained, 3, **kwargs)
+    return _build(ZachViT, name, pretrained, 3, pretrained_filter_fn=_unwrapped, **kwargs)
 
 
 def _plus(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
     kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
-    return _build(ZachViTPlus, name, pretrained, 3, pretrained_filter_fn=adopt_stem_weights, **kwargs)
+    kwargs["pretrained_filter_fn"] = lambda weights, model: adopt_stem_weights(_unwrapped(weights, model), model)
+    return _build(ZachViTPlus, name, pretrained, 3, **kwargs)
 
 
 def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kwargs: Any) -> nn.Module:
