@@ -7,14 +7,15 @@ from typing import Any
 
 from timm.models import build_model_with_cfg, generate_default_cfgs, get_pretrained_cfg, register_model
 from timm.models.swin_transformer import SwinTransformer, checkpoint_filter_fn
-from torch import nn
+from torch import Tensor, nn
 
 from .backbones import BackboneClassifier, adopt_backbone_weights
 from .geometry import GEOMETRIES
+from .layers import no_paths_to_drop
 from .mil import ABMIL, TransMIL
 from .minimal_vit import MinimalViT
 from .plus import PLUS_SIZE, STEM, ZachViTPlus, adopt_stem_weights
-from .traits import Traits, states
+from .traits import Traits, states, traits_of
 from .zachvit import ZachViT
 
 __all__: list[str] = []
@@ -38,11 +39,24 @@ def _small(num_classes: int = 2, **changes: Any) -> dict[str, Any]:
 
 _ORDER_FREE = Traits(own=True, order_free=True, sized=True, tuning="adapt")
 _SMALL = Traits(own=True, sized=True, tuning="adapt")
-_ZACHVIT = dataclasses.replace(_ORDER_FREE, general=True)
-_PLUS = Traits(own=True, general=True, tuning="adapt-stem", stem="patch_embed.late", early="patch_embed.early")
+_ZACHVIT = dataclasses.replace(_ORDER_FREE, general=True, standalone=ZachViT.__name__)
+_PLUS = Traits(
+    own=True,
+    general=True,
+    tuning="adapt-stem",
+    stem="patch_embed.late",
+    early="patch_embed.early",
+    standalone=ZachViTPlus.__name__,
+)
 _BACKBONE = Traits(own=True)
 _PLUS_INPUT = {"input_size": (3, PLUS_SIZE, PLUS_SIZE), "first_conv": "patch_embed.early.0"}
 _WEIGHTS = Path(__file__).parents[1] / "weights"
+
+
+def _family(name: str) -> list[str]:
+    """`backbone.tag`, and the same tag of its curved variants."""
+    backbone, tag = name.split(".")
+    return [name, *(f"h{backbone}_{geometry}.{tag}" for geometry in GEOMETRIES)]
 
 
 def _released() -> dict[str, dict[str, Any]]:
@@ -56,9 +70,7 @@ def _released() -> dict[str, dict[str, Any]]:
         facts = {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
         facts |= _PLUS_INPUT if name.startswith("zachvit_plus.") else {}
         config = _small(len(facts.get("label_names", ())), file=str(_WEIGHTS / f"{name}.safetensors"), **facts)
-        backbone, tag = name.split(".")
-        curved = [] if config["num_classes"] else [f"h{backbone}_{geometry}.{tag}" for geometry in GEOMETRIES]
-        configs |= dict.fromkeys([name, *curved], config)
+        configs |= dict.fromkeys([name] if config["num_classes"] else _family(name), config)
     return configs
 
 
@@ -80,10 +92,10 @@ def _imagenet(source: str, **changes: Any) -> dict[str, Any]:
 default_cfgs = generate_default_cfgs(
     {
         **_released(),
-        "zachvit_plus.in1k": _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT),
+        **dict.fromkeys(_family("zachvit_plus.in1k"), _imagenet(STEM, num_classes=0, pool_size=None, **_PLUS_INPUT)),
         "zachbase_minimal_vit": _small(fixed_input_size=True),
         "zachbase_abmil": _small(),
-        "zachbase_transmil": _small(fixed_input_size=True),
+        "zachbase_transmil": _small(),
         "zachbase_resnet50.in1k": _imagenet("resnet50.a1_in1k"),
         "zachbase_cnn_abmil.in1k": _imagenet("resnet50.a1_in1k"),
         "zachbase_densenet121.in1k": _imagenet("densenet121.ra_in1k"),
@@ -99,6 +111,11 @@ default_cfgs = generate_default_cfgs(
 )
 
 
+def _unwrapped(weights: dict[str, Tensor], _: nn.Module) -> dict[str, Tensor]:
+    """A model that transformers loaded with `trust_remote_code` is saved under its wrapper's prefix."""
+    return {name.removeprefix("timm_model."): value for name, value in weights.items()}
+
+
 def _build(model_class: type[nn.Module], name: str, pretrained: bool, taps: int, **kwargs: Any) -> nn.Module:
     features = {"feature_cls": "getter", "out_indices": tuple(range(taps))}
     return build_model_with_cfg(model_class, name, pretrained, feature_cfg=features, **kwargs)
@@ -112,12 +129,14 @@ def _untrained(name: str, pretrained: bool, kwargs: dict[str, Any], **changes: A
 
 
 def _zachvit(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    return _build(ZachViT, name, pretrained, 3, **_untrained(name, pretrained, kwargs))
+    kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs)
+    return _build(ZachViT, name, pretrained, 3, pretrained_filter_fn=_unwrapped, **kwargs)
 
 
 def _plus(name: str, pretrained: bool, **kwargs: Any) -> nn.Module:
-    kwargs = _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
-    return _build(ZachViTPlus, name, pretrained, 3, pretrained_filter_fn=adopt_stem_weights, **kwargs)
+    kwargs = {"geometry": traits_of(name).geometry} | _untrained(name, pretrained, kwargs, **_PLUS_INPUT)
+    kwargs["pretrained_filter_fn"] = lambda weights, model: adopt_stem_weights(_unwrapped(weights, model), model)
+    return _build(ZachViTPlus, name, pretrained, 3, **kwargs)
 
 
 def _on_backbone(name: str, backbone: str, pretrained: bool, taps: int = 5, **kwargs: Any) -> nn.Module:
@@ -133,24 +152,24 @@ def zachvit(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="poincare")
 def hzachvit_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Poincare ball."""
-    return _zachvit("hzachvit_poincare", pretrained, geometry="poincare", **kwargs)
+    return _zachvit("hzachvit_poincare", pretrained, **kwargs)
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="klein")
 def hzachvit_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes in the Klein ball."""
-    return _zachvit("hzachvit_klein", pretrained, geometry="klein", **kwargs)
+    return _zachvit("hzachvit_klein", pretrained, **kwargs)
 
 
 @register_model
-@states(_ZACHVIT, curved=True)
+@states(_ZACHVIT, geometry="spherical")
 def hzachvit_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ZACH-ViT with prototypes on the sphere."""
-    return _zachvit("hzachvit_spherical", pretrained, geometry="spherical", **kwargs)
+    return _zachvit("hzachvit_spherical", pretrained, **kwargs)
 
 
 @register_model
@@ -161,24 +180,24 @@ def zachvit_plus(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="poincare")
 def hzachvit_plus_poincare(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes in the Poincare ball."""
-    return _plus("hzachvit_plus_poincare", pretrained, geometry="poincare", **kwargs)
+    return _plus("hzachvit_plus_poincare", pretrained, **kwargs)
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="klein")
 def hzachvit_plus_klein(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes in the Klein ball."""
-    return _plus("hzachvit_plus_klein", pretrained, geometry="klein", **kwargs)
+    return _plus("hzachvit_plus_klein", pretrained, **kwargs)
 
 
 @register_model
-@states(_PLUS, curved=True)
+@states(_PLUS, geometry="spherical")
 def hzachvit_plus_spherical(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """zachvit_plus with prototypes on the sphere."""
-    return _plus("hzachvit_plus_spherical", pretrained, geometry="spherical", **kwargs)
+    return _plus("hzachvit_plus_spherical", pretrained, **kwargs)
 
 
 @register_model
@@ -221,7 +240,8 @@ def zachbase_cnn_abmil(pretrained: bool = False, **kwargs: Any) -> nn.Module:
 @states(_BACKBONE)
 def zachbase_densenet121(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """DenseNet121 with a 128-wide hidden layer."""
-    return _on_backbone("zachbase_densenet121", "densenet121", pretrained, **kwargs)
+    no_paths_to_drop(kwargs.pop("drop_path_rate", None), "DenseNet")
+    return _on_backbone("zachbase_densenet121", "densenet121", pretrained, smallest=32, **kwargs)
 
 
 @register_model
@@ -235,7 +255,7 @@ def zachbase_efficientnet_b0(pretrained: bool = False, **kwargs: Any) -> nn.Modu
 @states(_BACKBONE)
 def zachbase_convnext_tiny(pretrained: bool = False, **kwargs: Any) -> nn.Module:
     """ConvNeXt-Tiny with a 128-wide hidden layer."""
-    return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, **kwargs)
+    return _on_backbone("zachbase_convnext_tiny", "convnext_tiny", pretrained, 4, smallest=32, **kwargs)
 
 
 @register_model
