@@ -11,8 +11,8 @@ from measuring import save, seconds
 from zachvit_timm.data.opening import open_source
 from zachvit_timm.data.pixels import decoder
 from zachvit_timm.data.splits import make_split
+from zachvit_timm.devices import find_device
 from zachvit_timm.engine import train
-from zachvit_timm.inference.forward import default_device
 from zachvit_timm.specs import Preprocess
 
 
@@ -46,7 +46,7 @@ if __name__ == "__main__":
     parser.add_argument("data")
     parser.add_argument("--epochs", type=int, default=47)
     options = parser.parse_args()
-    source, device = open_source(options.data), default_device()
+    source, device = open_source(options.data), find_device()
     rounds = [(plain_run(source, options.epochs, device), our_run(source, options.epochs)) for _ in range(2)]
     plain, ours = (3600 / min(times) for times in zip(*rounds, strict=True))
     results = {

@@ -84,6 +84,7 @@ class RunSpec:
     recipe: str = "default"
     seed: int = 0
     shots: int | None = None
+    validation_in_shots: bool = False
     folds: int | None = None
     folds_by: str | None = None
     by: tuple[str, ...] = ()
@@ -127,7 +128,7 @@ class RunSpec:
             value = getattr(self, name)
             if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
                 raise InputError(f"{name} must be a number above 0, not {value!r}.")
-        for name in ("pretrained", "class_weights", "mirror"):
+        for name in ("validation_in_shots", "pretrained", "class_weights", "mirror"):
             if not isinstance(getattr(self, name), bool | None):
                 raise InputError(f"{name} must be true or false, not {getattr(self, name)!r}.")
         if self.sensitivity is not None and not (
@@ -136,6 +137,8 @@ class RunSpec:
             raise InputError(f"sensitivity must be above 0 and at most 1, not {self.sensitivity!r}.")
         if self.roi is not None:
             object.__setattr__(self, "roi", parse_region(self.roi))
+        if self.validation_in_shots and (self.shots or 0) < 2:
+            raise InputError("--validation-in-shots needs --shots of 2 or more.")
         if self.folds and self.folds_by:
             raise InputError("give --folds or --folds-by, not both.")
         if self.unlabelled and not self.teacher:

@@ -30,6 +30,7 @@ class DataFacts(TypedDict):
     exams: bool
     train: int
     validation: int
+    taught: int  # images that a teacher labelled
     examples_per_epoch: int
     summary: list[str]
     left_out: dict[str, int]
@@ -53,7 +54,7 @@ class Hardware(TypedDict):
 
 class BenchFacts(TypedDict):
     dataset: str
-    latency_ms: float | None
+    sharing: int  # processes that worked on the sweep at once, which slows each of them
     roc: list[float] | None
 
 
@@ -64,6 +65,7 @@ class RunRecord(TypedDict):
     data: DataFacts
     parameters: int
     input_size: list[int] | None
+    precision: str  # of the training steps: "float32" or "bfloat16"
     selected_epoch: int
     temperature: float
     threshold: float | None
@@ -85,11 +87,14 @@ def current_record(stored: dict[str, Any], name: object) -> RunRecord:
         patients = stored["test"]["unit"] == "patients"
         settings: dict[str, Any] = dict.fromkeys(
             ("folds_by", "mirror", "image_column", "label_column", "group_column")
-        ) | {"by": []}
-        recipe = {"stem_share": 1.0, "freeze_early": False, "mirror": True, "colour": 0.0}
+        ) | {"by": [], "validation_in_shots": False}
+        recipe = {"stem_share": 1.0, "freeze_early": False, "mirror": True, "colour": 0.0, "bfloat16": True}
         data = {
             "exams": patients,
             "validation": stored["validation"]["count"],
+            "taught": stored["data"]["examples_per_epoch"] - stored["data"]["train"]
+            if stored["settings"]["teacher"]
+            else 0,
             "summary": [],
             "left_out": {},
             "repeats": 0,
@@ -97,7 +102,15 @@ def current_record(stored: dict[str, Any], name: object) -> RunRecord:
         data |= {"grouping": "patients" * patients, "given_splits": []}
         added = {"settings": settings, "recipe": recipe, "data": data}
         stored = stored | {key: stored[key] | new for key, new in added.items()}
-        stored |= {"format_version": 2, "input_size": None, "subgroups": {}}
+        half = stored["hardware"]["gpu"] or stored["recipe"]["cpu_bfloat16"]
+        stored |= {
+            "format_version": 2,
+            "input_size": None,
+            "subgroups": {},
+            "precision": "bfloat16" if half else "float32",
+        }
+        if "bench" in stored:
+            stored["bench"] = stored["bench"] | {"sharing": 1}
     return cast(RunRecord, stored)
 
 

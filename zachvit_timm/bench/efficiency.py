@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ..artifacts.model_folder import create_model, locate, size_arguments, stored_preprocess
 from ..artifacts.record import hardware
+from ..devices import find_device, synchronise
 from ..errors import InputError, blame
-from ..inference.forward import default_device
 from ..progress import track
 from ..specs import RunSpec
 
@@ -35,14 +35,13 @@ def inference_step(model: Any, images: Tensor) -> Callable[[], Tensor]:
     return torch.no_grad()(lambda: model(images))
 
 
-def time_calls(step: Callable[[], Any], budget: float) -> tuple[float, float]:
+def time_calls(step: Callable[[], Any], budget: float, device: torch.device) -> tuple[float, float]:
     """The time of the first call, and the median of those after it."""
     times: list[float] = []
     while len(times) < 4 or sum(times[1:]) < budget:
         start = time.perf_counter()
         step()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
+        synchronise(device)
         times.append(time.perf_counter() - start)
     return times[0], statistics.median(times[1:])
 
@@ -62,22 +61,26 @@ def _training_bytes(model: Any, images: Tensor) -> int:
 
 
 def speed(
-    models: Sequence[str] = (), batch_size: int = 16, image_size: int | None = None, seconds: float = 1.0
+    models: Sequence[str] = (),
+    batch_size: int = 16,
+    image_size: int | None = None,
+    seconds: float = 1.0,
+    device: str | None = None,
 ) -> list[dict[str, Any]]:
     """A row of measurements for each model, or for the whole zoo. Weights are random: they change no timing."""
     RunSpec(batch_size=batch_size, image_size=image_size)
     if not 0 <= seconds <= 3600:
         raise InputError(f"seconds must be between 0 and 3,600, not {seconds}.")
     located = {str(name): locate(name) for name in models or timm.list_models(module="zachvit_zoo")}
-    device, rows = default_device(), []
+    target, rows = find_device(device), []
     for name, where in track(located.items(), "Measuring", unit="model"):
-        model = create_model(where, False, **size_arguments(where, image_size)).to(device)
+        model = create_model(where, False, **size_arguments(where, image_size)).to(target)
         channels, *sides = stored_preprocess(model).input_size
-        images = torch.rand(batch_size, channels, image_size or sides[0], image_size or sides[1], device=device)
+        images = torch.rand(batch_size, channels, image_size or sides[0], image_size or sides[1], device=target)
         with blame(name, f"cannot run on a batch of {tuple(images.shape)}"):
-            first, latency = time_calls(inference_step(model.eval(), images[:1]), seconds)
-            _, inference = time_calls(inference_step(model, images), seconds)
-            first_step, training = time_calls(training_step(model.train(), images), seconds)
+            first, latency = time_calls(inference_step(model.eval(), images[:1]), seconds, target)
+            _, inference = time_calls(inference_step(model, images), seconds, target)
+            first_step, training = time_calls(training_step(model.train(), images), seconds, target)
         rows.append(
             {
                 "model": name,
@@ -88,7 +91,7 @@ def speed(
                 "memory_mb": _training_bytes(model, images) / 1e6,
                 "warm_up_seconds": max(0, first - latency + first_step - training),
                 "batch": list(images.shape),
-                "hardware": hardware(device),
+                "hardware": hardware(target),
             }
         )
     return rows

@@ -74,7 +74,7 @@ class _Worker:
         with filelock.FileLock(self.out / WORK / f"{experiment.key}.lock"):  # another sweep may call it something else
             if not (folder / RECORD).exists():
                 with shown(False):
-                    record = run_experiment(experiment, job.dataset, folder)
+                    record = run_experiment(experiment, job.dataset, folder, 1)
                 _LOG.info("%s: done in %.0f s", job, record["timing"]["total_seconds"])
             elif (stored := read_json(folder / RECORD))["bench"]["dataset"] != job.dataset:
                 write_json(folder / RECORD, stored | {"bench": stored["bench"] | {"dataset": job.dataset}})
@@ -126,6 +126,7 @@ def bench(
     data: Mapping[str, str] | None = None,
     processes: int | None = 1,
     *,
+    device: str | None = None,
     fresh: bool = False,
 ) -> Sweep:
     """Do those runs of a suite that `out` lacks, and return when all have finished or failed.

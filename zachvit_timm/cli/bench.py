@@ -13,7 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("suite", metavar="SUITE", help="a TOML file, or hzach-vit, zach-vit or quick")
     add("--out", metavar="DIR", help="the folder for the runs")
     add("--data", action="append", default=[], metavar="[NAME=]DATA", help="replaces the suite's data sets; may repeat")
-    add("--processes", type=int, metavar="N", help="(default: one per GPU, or per core up to 8; 1 under a launcher)")
+    add(
+        "--processes",
+        type=int,
+        metavar="N",
+        help="(default: one per core, as far as memory allows; 1 under a launcher)",
+    )
     add("--push-to", metavar="NAMESPACE", help="publish each entry's best model on validation, and the leaderboard")
     add("--public", action="store_true", help="publish them as public repositories")
     add("--dry-run", action="store_true", help="list the runs and their count; download nothing")
@@ -32,6 +37,7 @@ def run(
     push_to: str | None = None,
     out: str | None = None,
     processes: int | None = None,
+    device: str | None = None,
 ) -> int:
     from ..bench import bench, read_suite
 
@@ -49,7 +55,7 @@ def run(
         if any(_named(text)[1] == text for text in data):
             raise InputError("--push-to publishes the names of data sets. Choose them, as in --data NAME=DATA.")
         check_access(f"{push_to}/name")
-    sweep = bench(suite, out, datasets, processes, fresh=True)
+    sweep = bench(suite, out, datasets, processes, device=device, fresh=True)
     if os.environ.get("RANK", "0") == "0":
         causes: dict[str, list[str]] = {}
         for job, cause in sweep.failed.items():

@@ -14,9 +14,23 @@ from typing import Any, TextIO
 from .. import __version__
 from ..errors import InputError
 from ..plugins import import_modules
-from . import bench, demo, evaluate, explain, export, leaderboard, predict, prepare, pretrain, push, speed, train
+from . import (
+    bench,
+    compare,
+    demo,
+    evaluate,
+    explain,
+    export,
+    leaderboard,
+    predict,
+    prepare,
+    pretrain,
+    push,
+    speed,
+    train,
+)
 
-COMMANDS = demo, train, pretrain, evaluate, predict, prepare, explain, export, push, bench, leaderboard, speed
+COMMANDS = demo, train, pretrain, evaluate, compare, predict, prepare, explain, export, push, bench, leaderboard, speed
 
 
 class _Output:
@@ -64,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
+        if module in (train, pretrain, evaluate, predict, explain, bench, speed):
+            command.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a CUDA card if one works)")
         about = "first import this module, which registers timm models of your own; may repeat"
         command.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE", help=about)
         command.add_argument("--quiet", action="store_true", help="no progress bars or notes")

@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import Any
 
 from .shared import MODEL
 
@@ -17,9 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--image-column", metavar="NAME", help="a sheet's column of files, where its heading does not say")
 
 
-def run(
-    model: str, inputs: list[str], overwrite: bool, embeddings: Path | None = None, image_column: str | None = None
-) -> None:
+def run(model: str, inputs: list[str], overwrite: bool, embeddings: Path | None = None, **options: Any) -> None:
     from ..inference.prediction import UnreadInputs, predict, save_embeddings
     from ..storage import check_output_file, write_csv
 
@@ -27,7 +26,7 @@ def run(
         check_output_file(embeddings, ".npz", overwrite)
     kept, unread = [], None
     try:
-        for at, row in enumerate(predict(model, inputs, embeddings=bool(embeddings), image_column=image_column)):
+        for at, row in enumerate(predict(model, inputs, embeddings=bool(embeddings), **options)):
             if embeddings:
                 kept.append(row)
             if row.probabilities:

@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="default, long, fine-tune, linear-probe, paper-medmnist, paper-lung or FILE.toml",
     )
     add("--shots", type=int, metavar="N", help="train on N images per class")
+    add("--validation-in-shots", action="store_true", help="validate on a fifth of those, and use no other labels")
     add("--folds", type=int, metavar="K", help="score by K-fold cross-validation, with groups kept whole")
     add("--folds-by", metavar="COLUMN", help="score by leaving out one value of this column, such as a site, at a time")
     add_subgroups(parser)

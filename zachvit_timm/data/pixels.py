@@ -14,6 +14,8 @@ from .samples import Samples
 from .store import Store
 from .survey import named_items
 
+_KEPT_ON_DEVICE = 4  # sets of rows: a run has three, and the runs of a sweep share two of them
+
 
 def model_pixels(item: Any, name: object, preprocess: Preprocess) -> np.ndarray:
     """uint8 [channels, height, width] from a file, bytes, an array or a PIL image."""
@@ -28,6 +30,7 @@ class Pixels:
 
     def __init__(self, samples: Samples, preprocess: Preprocess, store: Store) -> None:
         self.samples, self.preprocess, self.store = samples, preprocess, store
+        self._resident: dict[tuple[bytes, torch.device], torch.Tensor] = {}
 
     def _records(self, rows: np.ndarray) -> Iterator[Any]:
         named = named_items(self.samples.listing, self.samples.rows[rows])
@@ -45,3 +48,15 @@ class Pixels:
         for image, row in zip(batch, rows, strict=True):
             self.store.read(int(row), image)
         return torch.from_numpy(batch)
+
+    def resident(self, rows: np.ndarray, device: torch.device) -> torch.Tensor | None:
+        """`take(rows)` on a CUDA card, where they stay for the next call. None elsewhere, or if they are too many."""
+        key, shape = (rows.tobytes(), device), (len(rows), *self.preprocess.input_size)
+        if (pixels := self._resident.pop(key, None)) is None:
+            if device.type != "cuda" or np.prod(shape) > torch.cuda.mem_get_info(device)[0] // 8:
+                return None
+            pixels = torch.empty(shape, dtype=torch.uint8, device=device)
+            for start in range(0, len(rows), 512):
+                pixels[start : start + 512] = self.take(rows[start : start + 512])
+        self._resident = dict([*self._resident.items(), (key, pixels)][-_KEPT_ON_DEVICE:])
+        return pixels

@@ -12,6 +12,7 @@ from .names import canonical, natural, unified
 from .samples import Samples
 
 _SHARES = 7  # validation, and test, are a seventh of the data where it does not give them
+_SHOT_SHARES = 5
 _NONE = np.empty(0, np.int64)
 
 
@@ -58,9 +59,11 @@ def _has_every_class(samples: Samples, rows: np.ndarray) -> bool:
     return len(np.unique(samples.labels[rows])) == len(samples.classes)
 
 
-def _set_aside(samples: Samples, pool: np.ndarray, parts: list[str], rng: np.random.Generator) -> list[np.ndarray]:
+def _set_aside(
+    samples: Samples, pool: np.ndarray, parts: list[str], rng: np.random.Generator, shares: int = _SHARES
+) -> list[np.ndarray]:
     """A share of `pool` for each part. Shares grow until they, and what remains, have every class."""
-    for count in range(_SHARES, len(parts), -1):
+    for count in range(shares, len(parts), -1):
         taken = [share for share in _dealt(samples, pool, count, rng) if _has_every_class(samples, share)][: len(parts)]
         if len(taken) == len(parts) and _has_every_class(samples, np.setdiff1d(pool, np.concatenate(taken))):
             return taken
@@ -109,6 +112,12 @@ def make_split(
         pool = pool[~np.isin(pool, np.concatenate(list(held.values())))]
     train = pool if shots is None else _shots(samples, pool, shots, rng)
     return Split(train, held["validation"], held["test"], pool[~np.isin(pool, train)], int(repeated.sum()))
+
+
+def within_shots(samples: Samples, split: Split, seed: int) -> Split:
+    """Validation becomes a share of the few-shot draw, so that the run uses no label beyond it."""
+    [validation] = _set_aside(samples, split.train, ["validation"], np.random.default_rng([seed, 6]), _SHOT_SHARES)
+    return dataclasses.replace(split, train=split.train[~np.isin(split.train, validation)], validation=validation)
 
 
 def _folds(samples: Samples, tests: dict[str, np.ndarray], seed: int, shots: int | None) -> list[Split]:

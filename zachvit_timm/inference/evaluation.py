@@ -15,12 +15,13 @@ from ..data.names import canonical, choose_positive, match_classes
 from ..data.pixel_cache import PixelCache
 from ..data.samples import Samples, open_samples
 from ..data.summary import announce, describe, grouping
+from ..devices import find_device
 from ..errors import InputError
 from ..scoring.metrics import score, subgroup_scores
 from ..scoring.predictions import PREDICTIONS, save_predictions
 from ..specs import Columns
 from ..storage import check_output, output_folder, write_json
-from .forward import default_device, predict_rows
+from .forward import predict_rows
 
 FORMAT_VERSION = 1
 EVALUATION = "evaluation.json"
@@ -85,6 +86,7 @@ def evaluate(
     image_column: str | None = None,
     label_column: str | None = None,
     group_column: str | None = None,
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Scores with 95% intervals on the test split of `data`, or on all of it, less what the model's run used.
 
@@ -92,7 +94,7 @@ def evaluate(
     """
     if out is not None:
         check_output(Path(out).expanduser(), EVALUATION, overwrite)
-    trained = _with_positive(load_model(model), positive_class)
+    trained, target = _with_positive(load_model(model), positive_class), find_device(device)
     columns = Columns(image_column, label_column, group_column)
     samples = open_samples(data, columns, keep=trained.preprocess, only="test")
     _check_kind(trained, samples)
@@ -105,7 +107,7 @@ def evaluate(
     left_out = {**samples.left_out, **({USED: len(samples) - len(rows)} if len(rows) < len(samples) else {})}
     announce(samples.origin, summary, left_out)
 
-    trained.model.to(default_device())
+    trained.model.to(target)
     pixels = PixelCache()(samples, trained.preprocess, rows)
     test = predict_rows(trained, pixels, rows, classes)
     scores, subgroups = score(test, intervals=True), subgroup_scores(test, by)

@@ -10,12 +10,13 @@ import torch.nn.functional as F
 
 from ..artifacts.model_folder import Trained, load_model
 from ..data.names import match_classes
+from ..devices import find_device
 from ..errors import InputError
 from ..models.heads import Prototypes
 from ..scoring.predictions import decide
 from ..storage import check_output_file, replacing
 from .evidence_picture import Explanation, save_evidence
-from .forward import default_device, logits, probabilities
+from .forward import logits, probabilities
 from .inputs import Failure, read_inputs
 from .relevance import cell_of_pixel, relevance
 
@@ -26,12 +27,13 @@ def explain(
     out: str | os.PathLike[str] | None = None,
     label: str | None = None,
     overwrite: bool = False,
+    device: str | None = None,
 ) -> Explanation:
     """Explain one image or exam, for `label` or else the predicted class, and draw it in the PNG file `out`."""
     if out is not None:
         check_output_file(Path(out), ".png", overwrite)
     trained = load_model(model)
-    trained.model.to(default_device())
+    trained.model.to(find_device(device))
     count, samples = read_inputs(inputs, trained.preprocess)
     if count != 1:
         raise InputError(f"explain takes one image or one exam, and was given {count}.")

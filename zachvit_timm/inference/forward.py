@@ -1,7 +1,7 @@
 """Pixels to logits and probabilities."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -9,13 +9,14 @@ from torch import Tensor
 
 from ..artifacts.model_folder import Trained
 from ..data.pixels import Pixels
+from ..devices import working_on
 from ..progress import track
 from ..scoring.predictions import Predictions
 from ..specs import Preprocess
 
 
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def device_of(trained: Trained) -> torch.device:
+    return next(trained.model.parameters()).device
 
 
 def batch_size(device: torch.device) -> int:
@@ -37,10 +38,17 @@ def normalise(pixels: Tensor, preprocess: Preprocess) -> Tensor:
 
 
 @torch.no_grad()
+def _batched_logits(trained: Trained, batches: Iterable[Tensor]) -> Tensor:
+    """The host waits for the device once, at the end."""
+    device = device_of(trained)
+    with working_on(device):
+        outs = [trained.model(normalise(pixels.to(device), trained.preprocess)) for pixels in batches]
+    return with_both_classes(torch.cat(outs).float().cpu())
+
+
 def logits(trained: Trained, pixels: Tensor) -> Tensor:
     """[images, classes] on the CPU, in float32 whatever the training precision was."""
-    device = next(trained.model.parameters()).device
-    return with_both_classes(trained.model(normalise(pixels.to(device), trained.preprocess)).float().cpu())
+    return _batched_logits(trained, [pixels])
 
 
 def with_both_classes(out: Tensor) -> Tensor:
@@ -53,9 +61,11 @@ def probabilities(logits: Tensor) -> np.ndarray:
 
 
 def row_logits(trained: Trained, pixels: Pixels, rows: np.ndarray) -> Tensor:
-    size = batch_size(next(trained.model.eval().parameters()).device)
+    trained.model.eval()
+    size, resident = batch_size(device_of(trained)), pixels.resident(rows, device_of(trained))
     starts = track(range(0, len(rows), size), "Scoring", unit="batch", leave=False)
-    return torch.cat([logits(trained, pixels.take(rows[start : start + size])) for start in starts])
+    spans = (slice(start, start + size) for start in starts)
+    return _batched_logits(trained, (pixels.take(rows[span]) if resident is None else resident[span] for span in spans))
 
 
 def predict_rows(

@@ -13,11 +13,12 @@ import torch
 
 from ..artifacts.model_folder import Trained, load_model
 from ..data.names import listed
+from ..devices import find_device, working_on
 from ..errors import InputError
 from ..progress import track
 from ..scoring.predictions import decide
 from ..storage import replacing
-from .forward import batch_size, default_device, logits, normalise, probabilities, with_both_classes
+from .forward import batch_size, device_of, logits, normalise, probabilities, with_both_classes
 from .inputs import Failure, Sample, read_inputs
 
 
@@ -46,9 +47,10 @@ def _unread(failures: Sequence[Failure], count: int) -> UnreadInputs:
 
 @torch.no_grad()
 def _logits_and_embeddings(trained: Trained, pixels: torch.Tensor) -> tuple[torch.Tensor, np.ndarray]:
-    model = trained.model
-    features = model.forward_features(normalise(pixels.to(default_device()), trained.preprocess))
-    scores, embeddings = model.forward_head(features), model.forward_head(features, pre_logits=True)
+    model, device = trained.model, device_of(trained)
+    with working_on(device):
+        features = model.forward_features(normalise(pixels.to(device), trained.preprocess))
+        scores, embeddings = model.forward_head(features), model.forward_head(features, pre_logits=True)
     return with_both_classes(scores.float().cpu()), embeddings.float().cpu().numpy()
 
 
@@ -67,16 +69,21 @@ def _batch(trained: Trained, samples: Sequence[Sample], embeddings: bool) -> lis
 
 
 def predict(
-    model: str | os.PathLike[str] | Trained, inputs: Any, *, embeddings: bool = False, image_column: str | None = None
+    model: str | os.PathLike[str] | Trained,
+    inputs: Any,
+    *,
+    embeddings: bool = False,
+    image_column: str | None = None,
+    device: str | None = None,
 ) -> Iterator[Prediction]:
     """Predictions in the order of `inputs`: files, folders, sheets, PIL images or arrays; or manifests or clips.
 
     An input that cannot be read is logged and left out, and `UnreadInputs` is raised after the last prediction.
     """
     trained = load_model(model, classifier=not embeddings)
-    trained.model.to(default_device())
+    trained.model.to(find_device(device))
     count, read = read_inputs(inputs, trained.preprocess, image_column)
-    read, size = iter(track(read, "Predicting", total=count)), batch_size(default_device())
+    read, size = iter(track(read, "Predicting", total=count)), batch_size(device_of(trained))
     failures: list[Failure] = []
     # Decoding and the model each use every core, so they take turns, several batches at a time.
     while turn := list(itertools.islice(read, 256)):

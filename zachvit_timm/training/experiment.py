@@ -26,7 +26,7 @@ from ..storage import digest
 from .fitting import Fit, Lesson, fit
 from .holdout import hold_out
 from .plan import Plan, make_plan
-from .recipes import read_recipe
+from .recipes import precision, read_recipe
 from .start import Start, find_start
 from .teacher import Teacher
 from .workspace import Workspace
@@ -86,6 +86,7 @@ class Experiment:
         subgroups = [
             sorted(zip(samples.keys.tolist(), samples.columns[name].tolist(), strict=True)) for name in self.by
         ]
+        plans.append({"precision": precision(self.plan.recipe, self.workspace.device)})
         return digest(KEY_VERSION, self.settings, plans, samples.fingerprint, samples.classes, splits, subgroups)
 
     def _fit(self, split: Split, work: Path | None, number: int) -> tuple[Fit, list[Lesson]]:
@@ -136,6 +137,7 @@ class Experiment:
             "exams": samples.exams,
             "train": len(holdout.final.train),
             "validation": len(holdout.final.validation),
+            "taught": last.taught,
             "examples_per_epoch": last.examples,
             "summary": holdout.summary,
             "left_out": holdout.left_out,
@@ -161,6 +163,7 @@ class Experiment:
             "data": self._data_facts(last),
             "parameters": sum(parameter.numel() for parameter in last.trained.model.parameters()),
             "input_size": list(last.trained.preprocess.input_size),
+            "precision": precision(last.recipe, self.workspace.device),
             "selected_epoch": last.progress.best_epoch,
             "temperature": last.temperature,
             "threshold": last.trained.threshold,

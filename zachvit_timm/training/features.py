@@ -12,11 +12,11 @@ from torch import Tensor
 from ..artifacts.model_folder import Trained
 from ..data.pixels import Pixels
 from ..data.store import SharedStore
+from ..devices import has_bfloat16
 from ..errors import InputError
 from ..inference.forward import normalise
 from ..progress import track
 from ..storage import cache_folder, digest
-from .optim import has_bfloat16
 
 VERSION = 1  # raise it when the stored features change
 WIDTH = 128  # principal components that are kept

@@ -43,6 +43,7 @@ class Fit:
     progress: Progress
     examples: int  # per epoch
     temperature: float
+    taught: int
 
 
 def _objective(plan: Plan, trained: Trained, lessons: Sequence[Lesson], workspace: Workspace) -> Classifying:
@@ -93,7 +94,9 @@ def fit(
     trained.model.eval()
     temperature = calibrate(trained, pixels, split.validation) if recipe.calibrate else 1.0
     trained = _with_threshold(trained, plan.spec.sensitivity, pixels, split.validation)
-    return Fit(trained, recipe, progress, len(objective.examples), temperature)
+    return Fit(
+        trained, recipe, progress, len(objective.examples), temperature, sum(len(lesson.rows) for lesson in taught)
+    )
 
 
 def fit_blind(plan: Plan, samples: Samples, split: Split, workspace: Workspace, checkpoint: Path | None) -> Fit:

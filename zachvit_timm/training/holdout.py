@@ -7,7 +7,7 @@ import numpy as np
 
 from ..artifacts.provenance import read_seen
 from ..data.samples import Samples
-from ..data.splits import Split, folds_by, make_folds, make_split
+from ..data.splits import Split, folds_by, make_folds, make_split, within_shots
 from ..data.summary import describe
 from ..errors import InputError
 from ..specs import RunSpec, override
@@ -40,7 +40,7 @@ def _unseen(samples: Samples, split: Split, start: Start) -> Split:
 
 def _sizes(samples: Samples, folds: Sequence[Split], final: Split) -> str:
     def origin(part: str) -> str:
-        return "given" if part in samples.parts else "drawn"
+        return "given" if part in samples.parts[getattr(final, part)] else "drawn"
 
     sizes = f"{len(final.train):,} to train on, {len(final.validation):,} for validation ({origin('validation')})"
     if folds:
@@ -52,7 +52,10 @@ def hold_out(spec: RunSpec, samples: Samples, starts: Sequence[Start]) -> Holdou
     folds = make_folds(samples, spec.folds, spec.seed, spec.shots) if spec.folds else []
     folds = folds_by(samples, spec.folds_by, spec.seed, spec.shots) if spec.folds_by else folds
     official = read_recipe(spec.recipe)[0] in PAPERS
-    final = drawn = make_split(samples, spec.seed, spec.shots, np.empty(0, np.int64) if folds else None, official)
+    final = make_split(samples, spec.seed, spec.shots, np.empty(0, np.int64) if folds else None, official)
+    if spec.validation_in_shots:
+        *folds, final = (within_shots(samples, split, spec.seed) for split in (*folds, final))
+    drawn = final
     for start in (start for start in starts if start.pretrained):
         final = _unseen(samples, final, start)
         if folds:  # between them they test every sample

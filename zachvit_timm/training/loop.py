@@ -17,9 +17,9 @@ from ..artifacts.record import Epoch
 from ..errors import InputError
 from ..progress import track
 from .objectives import Objective
-from .optim import Optimizers, has_bfloat16
+from .optim import Optimizers
 from .processes import Processes
-from .recipes import Recipe
+from .recipes import Recipe, precision
 from .resume import Progress, load_checkpoint, save_checkpoint
 
 
@@ -66,7 +66,7 @@ class Loop:
 
     def _forward(self, inputs: Tensor) -> Any:
         device = self.processes.device
-        half = (device.type == "cuda" or self.recipe.cpu_bfloat16) and has_bfloat16(device)
+        half = precision(self.recipe, device) == "bfloat16"
         with torch.autocast(device.type, torch.bfloat16, enabled=half):
             return self.wrapped(inputs)
 

@@ -7,17 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..devices import has_bfloat16
 from ..models.traits import is_depthwise
 from .recipes import Recipe
 
 WARM_UP = 0.1  # of all steps
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is far slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 class Muon(torch.optim.Optimizer):

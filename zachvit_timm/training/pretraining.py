@@ -86,6 +86,7 @@ def pretrain(
     *,
     exclude: Any = None,
     overwrite: bool = False,
+    device: str | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Write the model folder `out`, from which `train` can start, and return what its pretraining.json says.
@@ -94,7 +95,7 @@ def pretrain(
     """
     if unknown := settings.keys() - set(_SETTINGS):
         raise TypeError(f"pretrain() takes {', '.join(_SETTINGS)}, not {', '.join(unknown)}.")
-    out, spec, processes = Path(out).expanduser(), RunSpec(**settings), Processes.launched()
+    out, spec, processes = Path(out).expanduser(), RunSpec(**settings), Processes.launched(device)
     check_output(out, RECORD, overwrite)
     start, master = find_start(spec), find_start(RunSpec(str(teacher), pretrained=True))
     with shown(False) if processes.rank else contextlib.nullcontext(), processes.forked_rng():

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..devices import find_device
 from ..errors import InputError
-from ..inference.forward import default_device
 from ..storage import WORK, output_folder
 
 
@@ -25,13 +25,13 @@ class Processes:
     state: Any = None  # accelerate's
 
     @classmethod
-    def launched(cls) -> "Processes":
+    def launched(cls, device: str | None = None) -> "Processes":
         """Joins a launcher's group. No `Accelerator` is made: its settings would bind the caller's later ones."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-            return cls(default_device())
+            return cls(find_device(device))
         from accelerate import PartialState
 
-        state = PartialState(cpu=not torch.cuda.is_available())  # without `cpu`, CPU processes would stay apart
+        state = PartialState(cpu=find_device(device).type != "cuda")  # without `cpu`, CPU processes would stay apart
         return cls(state.device, state.process_index, state.num_processes, state)
 
     def wrap(self, model: nn.Module) -> nn.Module:

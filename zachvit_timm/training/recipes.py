@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from ..devices import has_bfloat16
 from ..errors import InputError, blame
 from ..models.traits import Traits
 from ..specs import Layout, RunSpec, override
@@ -26,7 +29,8 @@ class Recipe:
     epochs: int = 47
     scale_epochs: bool = False  # `epochs` is for 400 images; more images get fewer, fewer get more
     label_smoothing: float = 0.0
-    cpu_bfloat16: bool = False  # where the processor has it; a GPU always uses it
+    bfloat16: bool = False  # on a GPU that has it
+    cpu_bfloat16: bool = False  # on a processor that has it
     dropout: bool = True  # the model's own
     frozen: bool = False  # train the classifier alone
     freeze_early: bool = False  # keep the first layers of a convolutional stem as they are
@@ -52,6 +56,7 @@ _OURS = Recipe(
     epochs=36,
     scale_epochs=True,
     label_smoothing=0.1,
+    bfloat16=True,
     dropout=False,
     standardise=True,
     augment=True,
@@ -83,6 +88,7 @@ PRETRAINING = Recipe(
     schedule=True,
     batch_size=32,
     epochs=30,
+    bfloat16=True,
     dropout=False,
     standardise=True,
     augment=True,
@@ -153,6 +159,11 @@ def resolve_recipe(spec: RunSpec, traits: Traits, pretrained: bool) -> Recipe:
         recipe, patch_share=None if traits.order_free else 1.0, scale_epochs=False if spec.epochs else None
     )
     return override(recipe, epochs=spec.epochs, lr=spec.lr, batch_size=spec.batch_size, mirror=spec.mirror)
+
+
+def precision(recipe: Recipe, device: torch.device) -> str:
+    wanted = recipe.cpu_bfloat16 if device.type == "cpu" else recipe.bfloat16
+    return "bfloat16" if wanted and has_bfloat16(device) else "float32"
 
 
 def sized_recipe(recipe: Recipe, samples: int, repeats: int) -> Recipe:
