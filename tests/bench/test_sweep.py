@@ -10,6 +10,7 @@ import pytest
 from helpers import write_folders
 from PIL import Image
 
+from zachvit_timm import plugins
 from zachvit_timm.bench import bench, read_suite, sweep
 from zachvit_timm.data import pixels as decoded
 from zachvit_timm.errors import InputError
@@ -99,10 +100,12 @@ def test_renamed_data_is_not_run_again_but_other_content_is(run, suite, tmp_path
 
 def test_a_users_module_adds_models(zachvit, suite, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plugins, "imported", [])
     (tmp_path / "my_nets.py").write_text(
         "import timm\n@timm.models.register_model\n"
         "def my_net(pretrained=False, **kwargs):\n    return timm.models.build_model_with_cfg(\n"
-        "        timm.models.VisionTransformer, 'my_net', pretrained, img_size=32, embed_dim=24, depth=1, **kwargs)\n"
+        "        timm.models.VisionTransformer, 'my_net', pretrained,\n"
+        "        **dict(img_size=32, embed_dim=24, depth=1) | kwargs)\n"
     )
     suite.write_text('data = {colours = "images"}\nruns = [{model = "my_net", epochs = 1, image_size = 32}]')
     assert zachvit("bench", suite, "--dry-run")[0] == 1
@@ -110,7 +113,8 @@ def test_a_users_module_adds_models(zachvit, suite, tmp_path, monkeypatch):
     status, _, err = zachvit("bench", suite, "--out=out", "--processes=1", "--import=my_nets")
     assert status == 0, err
     (run,) = tmp_path.glob("out/runs/*")
-    assert zachvit("predict", run, "images/test/red/0.png", "--import=my_nets.py")[0] == 0
+    status, _, err = zachvit("predict", run, "images/test/red/0.png", "--import=my_nets.py")
+    assert status == 0, err
 
 
 def test_failures_are_recorded_and_the_rest_go_on(zachvit, suite, tmp_path):
@@ -138,7 +142,7 @@ def test_two_processes_killed_and_restarted_equal_one(suite, tmp_path):
 
 def test_a_process_that_has_trained_can_start_helpers(run, suite, tmp_path, monkeypatch):
     def after_the_helper(*arguments):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 120
         while len(results(tmp_path / "out")) < 8:
             assert time.monotonic() < deadline
             time.sleep(0.1)

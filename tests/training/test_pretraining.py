@@ -12,7 +12,7 @@ from zachvit_timm.engine import evaluate, pretrain, train
 from zachvit_timm.errors import InputError
 from zachvit_timm.training import features, loop
 
-QUICK = {"epochs": 3, "image_size": 32, "batch_size": 8}
+QUICK = {"device": "cpu", "epochs": 3, "image_size": 32, "batch_size": 8}
 
 
 @pytest.fixture(scope="module")
@@ -33,11 +33,14 @@ def weights(folder):
         ("zachbase_transmil", "zachvit.blood"),
     ],
 )
-def test_the_student_learns_and_training_starts_from_it(pool, folders, tmp_path, model, teacher):
+@pytest.mark.parametrize("live", [False, True])
+def test_the_student_learns_and_training_starts_from_it(pool, folders, tmp_path, model, teacher, live):
     if teacher.startswith("test_"):
         save_for_hf(timm.create_model(teacher), teacher := tmp_path / "teacher", safe_serialization=True)
-    history = pretrain(pool, tmp_path / "start", teacher, model=model, **QUICK | {"epochs": 10})["history"]
-    assert history[-1]["train_loss"] < 0.8 * history[0]["train_loss"]
+    history = pretrain(
+        pool, tmp_path / "start", teacher, model=model, live=live, teacher_size=32, **QUICK | {"epochs": 20}
+    )["history"]
+    assert history[-1]["train_loss"] < 0.8 * 2  # the variance of the two targets
     train(folders, tmp_path / "run", model=tmp_path / "start", recipe="linear-probe", epochs=1)
     start, tuned = weights(tmp_path / "start"), weights(tmp_path / "run")
     assert_close({name: tuned[name] for name in start}, start)
@@ -56,7 +59,7 @@ def test_it_resumes_to_the_same_weights_and_asks_the_teacher_once(pool, tmp_path
         return epoch(self, number, bar)
 
     monkeypatch.setattr(loop.Loop, "_epoch", interrupted)
-    monkeypatch.delattr(features.FeatureTargets, "_features")
+    monkeypatch.delattr(features.KeptFeatures, "_features")
     with pytest.raises(KeyboardInterrupt):
         pretrain(pool, tmp_path / "run", "zachvit.breast", **QUICK)
     pretrain(pool, tmp_path / "run", "zachvit.breast", **QUICK)

@@ -20,7 +20,7 @@ from zachvit_timm.errors import InputError
 from zachvit_timm.training import loop
 from zachvit_timm.training import run as training
 
-QUICK = {"epochs": 3, "image_size": 32}
+QUICK = {"device": "cpu", "epochs": 3, "image_size": 32}
 SCORES = ["accuracy", "balanced_accuracy", "macro_f1", "roc_auc"]
 
 
@@ -128,8 +128,8 @@ def test_two_processes_compute_what_one_does(folders, tmp_path):
         "--master_addr=127.0.0.1",
         f"--master_port={port}",
     ]
-    # test_vit has no dropout, and batches of 7 do not divide evenly.
-    settings = {"model": "test_vit", "recipe": "paper-medmnist", "batch_size": 7, **QUICK}
+    # test_resnet has batch norm and no dropout, and batches of 17 do not divide evenly.
+    settings = {"model": "test_resnet", "recipe": "paper-medmnist", "batch_size": 17, "device": "cpu", **QUICK}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
     command = [*launcher, "-m", "zachvit_timm", "train", folders, "--out", tmp_path / "two", *flags]
     subprocess.run(
@@ -158,7 +158,7 @@ def test_nothing_is_overwritten_unasked_or_by_a_failure(run, folders, tmp_path, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(training, "save_overview", full)
+        patch.setattr(training, "_save_reports", full)
         train(folders, out, overwrite=True, **QUICK)
     assert all((out / path.name).read_bytes() == path.read_bytes() for path in run.glob("*.*"))
     assert len(train(folders, out, overwrite=True, **QUICK)["history"]) == 3

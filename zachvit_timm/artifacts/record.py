@@ -89,6 +89,7 @@ def current_record(stored: dict[str, Any], name: object) -> RunRecord:
             ("folds_by", "mirror", "image_column", "label_column", "group_column")
         ) | {"by": [], "validation_in_shots": False}
         recipe = {"stem_share": 1.0, "freeze_early": False, "mirror": True, "colour": 0.0, "bfloat16": True}
+        recipe |= {"degrees": 20.0, "zoom": 0.15, "contrast": 0.1}
         data = {
             "exams": patients,
             "validation": stored["validation"]["count"],

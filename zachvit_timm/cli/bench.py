@@ -4,6 +4,7 @@ import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
+from typing import Any
 
 from ..errors import InputError
 
@@ -17,8 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--processes",
         type=int,
         metavar="N",
-        help="(default: one per core, as far as memory allows; 1 under a launcher)",
+        help="(default: one per core, within limits; 1 under a launcher)",
     )
+    add("--at-once", type=int, metavar="N", help="runs that each process trains side by side (default: 4 on a GPU)")
     add("--push-to", metavar="NAMESPACE", help="publish each entry's best model on validation, and the leaderboard")
     add("--public", action="store_true", help="publish them as public repositories")
     add("--dry-run", action="store_true", help="list the runs and their count; download nothing")
@@ -37,7 +39,7 @@ def run(
     push_to: str | None = None,
     out: str | None = None,
     processes: int | None = None,
-    device: str | None = None,
+    **options: Any,
 ) -> int:
     from ..bench import bench, read_suite
 
@@ -55,7 +57,7 @@ def run(
         if any(_named(text)[1] == text for text in data):
             raise InputError("--push-to publishes the names of data sets. Choose them, as in --data NAME=DATA.")
         check_access(f"{push_to}/name")
-    sweep = bench(suite, out, datasets, processes, device=device, fresh=True)
+    sweep = bench(suite, out, datasets, processes, fresh=True, **options)
     if os.environ.get("RANK", "0") == "0":
         causes: dict[str, list[str]] = {}
         for job, cause in sweep.failed.items():

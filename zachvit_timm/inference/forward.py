@@ -21,13 +21,13 @@ def device_of(trained: Trained) -> torch.device:
 
 def batch_size(device: torch.device) -> int:
     """For inference. On a CPU, larger batches fall out of the cache."""
-    return 16 if device.type == "cpu" else 128
+    return 16 if device.type == "cpu" else 64
 
 
 @functools.cache
 def _gain_and_offset(preprocess: Preprocess, device: torch.device) -> tuple[Tensor, Tensor]:
-    mean, std = (torch.tensor(values, device=device)[:, None, None] for values in (preprocess.mean, preprocess.std))
-    return 1 / (255 * std), -mean / std
+    mean, std = (torch.tensor(values)[:, None, None] for values in (preprocess.mean, preprocess.std))
+    return (1 / (255 * std)).to(device), (-mean / std).to(device)
 
 
 def normalise(pixels: Tensor, preprocess: Preprocess) -> Tensor:

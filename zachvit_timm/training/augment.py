@@ -1,43 +1,46 @@
 """Batched augmentation on the training device."""
 
+import functools
 import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-DEGREES = 20
-ZOOM = 0.15  # in log units, as is the contrast
+from .recipes import Recipe
+
 SHIFT = 0.05  # of the image's side
-CONTRAST = 0.1
-BRIGHTNESS = 0.2  # standard deviations
 
 
 def _uniform(images: Tensor, *shape: int) -> Tensor:
-    return torch.rand(len(images), *shape, device=images.device) * 2 - 1
+    return torch.empty(len(images), *shape, device=images.device).uniform_(-1, 1)
 
 
-def _centres(count: int, device: torch.device) -> Tensor:
-    """The middles of `count` equal cells between -1 and 1."""
-    return (torch.arange(count, device=device) + 0.5) * (2 / count) - 1
-
-
-def _grid(rows: int, columns: int, device: torch.device) -> Tensor:
-    across, down = torch.meshgrid(_centres(columns, device), _centres(rows, device), indexing="xy")
-    return torch.stack([across, down], -1).flatten(0, 1)
+@functools.cache
+def _grid(rows: int, columns: int, device: torch.device, within: tuple[int, int] = (1, 1)) -> Tensor:
+    """The middles of the cells of a grid from -1 to 1, or of a grid over one cell of the grid `within`."""
+    down, across = (
+        ((torch.arange(n) + 0.5) * (2 / n) - 1) / parts for n, parts in zip((rows, columns), within, strict=True)
+    )
+    return torch.stack(torch.meshgrid(across, down, indexing="xy"), -1).flatten(0, 1).to(device)
 
 
 def sample(maps: Tensor, points: Tensor) -> Tensor:
+    """Points outside get the nearest edge's value."""
+    if maps.is_mps:  # which has no such padding, but does the same for points moved inside
+        edge = 1 - 1 / points.new_tensor([maps.shape[3], maps.shape[2]])
+        return F.grid_sample(maps.float(), points.clamp(-edge, edge), align_corners=False)
     return F.grid_sample(maps.float(), points, padding_mode="border", align_corners=False)
 
 
 class View:
     """A random mirroring, rotation, zoom and shift of each image. A `window` below 1 shows that share of its side."""
 
-    def __init__(self, images: Tensor, mirror: bool, window: float = 1.0) -> None:
+    def __init__(self, images: Tensor, recipe: Recipe, window: float = 1.0) -> None:
         self.images, self.window = images, window
-        angle, zoom = _uniform(images) * math.radians(DEGREES), torch.exp(_uniform(images) * ZOOM) * window
-        cos, sin, sign = angle.cos() * zoom, angle.sin() * zoom, 1 - 2 * mirror * (_uniform(images) < 0)
+        angle, zoom, side = _uniform(images, 3).unbind(1)
+        angle, zoom = angle * math.radians(recipe.degrees), torch.exp(zoom * recipe.zoom) * window
+        cos, sin, sign = angle.cos() * zoom, angle.sin() * zoom, side.sign() if recipe.mirror else 1
         self.matrix = torch.stack([cos * sign, sin * sign, -sin, cos], 1).view(-1, 2, 2)
         self.shift = _uniform(images, 1, 2) * max(2 * SHIFT, 1 - window)
 
@@ -46,15 +49,14 @@ class View:
         return _grid(rows, columns, self.images.device) @ self.matrix + self.shift
 
     def _cells(self, centres: Tensor, cell: tuple[int, int], grid: tuple[int, int]) -> Tensor:
-        inside = _grid(*cell, self.images.device)
-        inside[:, 0] /= grid[1]
-        inside[:, 1] /= grid[0]
+        inside = _grid(*cell, self.images.device, grid)
         # Complex numbers add both coordinates in one long vectorised loop.
         points = torch.view_as_complex(centres)[:, :, None] + torch.view_as_complex(inside @ self.matrix)[:, None]
         return sample(self.images, torch.view_as_real(points).view(len(centres), -1, cell[1], 2))
 
-    def whole(self) -> Tensor:
-        height, width = (round(side * self.window) for side in self.images.shape[2:])
+    def whole(self, size: tuple[int, ...] = ()) -> Tensor:
+        """At the images' own scale, unless a `size` is given."""
+        height, width = size or (round(side * self.window) for side in self.images.shape[2:])
         return self._cells(self.centres(height, 1), (1, width), (height, 1))
 
     def patches(self, size: int, share: float) -> tuple[Tensor, Tensor]:
@@ -77,10 +79,22 @@ def recolour(images: Tensor, strength: float) -> Tensor:
     """Mix each pixel's departure from grey at random, as another stain or camera would. Grey stays as it is."""
     if not strength or images.shape[1] != 3:
         return images
-    same = torch.eye(3, device=images.device)
-    return ((same + strength * _uniform(images, 3, 3) @ (same - 1 / 3)) @ images.flatten(2)).view_as(images)
+    mixing = _uniform(images, 3, 3).mul_(strength)
+    mixing = torch.eye(3, device=images.device) + mixing - mixing.mean(2, keepdim=True)
+    if images.is_cuda:  # its matrix kernels are slow at three rows
+        return (mixing[..., None, None] * images[:, None]).sum(2)
+    return (mixing @ images.flatten(2)).view_as(images)
 
 
-def jitter(images: Tensor) -> Tensor:
-    """Change the contrast and brightness of standardised images, in place."""
-    return images.mul_(torch.exp(_uniform(images, 1, 1, 1) * CONTRAST)).add_(_uniform(images, 1, 1, 1) * BRIGHTNESS)
+def blend(images: Tensor, share: float) -> Tensor:
+    """Lay another image of the batch over a `share` of them, more or less faintly."""
+    if not share:
+        return images
+    weights = ((_uniform(images, 1, 1, 1) + 1) / 2 - (1 - share)).clamp_min(0) / (2 * share)
+    return images.lerp(images.roll(1, 0), weights)
+
+
+def jitter(images: Tensor, contrast: float) -> Tensor:
+    """Change standardised images in place: their contrast in log units, and their brightness by twice as much."""
+    gain, offset = _uniform(images, 2, 1, 1, 1).mul_(contrast).unbind(1)
+    return images.mul_(gain.exp()).add_(offset, alpha=2)

@@ -40,19 +40,12 @@ class Examples:
         self.repeats = repeats(regime)
         self.owners = np.repeat(np.arange(len(pools)), [len(pool.rows) for pool in pools])
         self.rows = np.concatenate([pool.rows for pool in pools])
-        self.resident = self._on_device() if device.type == "cuda" and regime is None else None
+        on_device = [pool.pixels.resident(pool.rows, device) for pool in pools] if regime is None else []
+        found = [pixels for pixels in on_device if pixels is not None]
+        self.resident = (torch.cat(found) if pools[1:] else found[0]) if len(found) == len(pools) else None
 
     def __len__(self) -> int:
         return len(self.rows) * self.repeats
-
-    def _on_device(self) -> Tensor | None:
-        shape = len(self.rows), *self.pools[0].pixels.preprocess.input_size
-        if np.prod(shape) > torch.cuda.mem_get_info(self.device)[0] // 4:
-            return None
-        pixels = torch.empty(shape, dtype=torch.uint8, device=self.device)
-        for samples in np.array_split(np.arange(len(self.rows)), len(self.rows) // 256 + 1):
-            pixels[samples[0] : samples[-1] + 1] = self.stored(samples)
-        return pixels
 
     def stored(self, samples: np.ndarray) -> Tensor:
         if len(self.pools) == 1:

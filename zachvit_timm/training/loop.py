@@ -1,5 +1,7 @@
 """The training loop, for one process or several, on CPU or GPU."""
 
+import contextlib
+import functools
 import itertools
 import logging
 import math
@@ -12,15 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..artifacts.model_folder import cpu_weights
 from ..artifacts.record import Epoch
+from ..devices import working_on
 from ..errors import InputError
 from ..progress import track
+from .graphs import Replayed, capturable_stream, graphs_wanted
 from .objectives import Objective
 from .optim import Optimizers
 from .processes import Processes
 from .recipes import Recipe, precision
 from .resume import Progress, load_checkpoint, save_checkpoint
+from .shared_norm import SharedNorm
+from .turns import give_way
+
+_GPU_GRACE = 10.0  # seconds before the first checkpoint, as most runs on a GPU are over by then
 
 
 def _batch_edges(examples: int, size: int) -> list[int]:
@@ -63,12 +70,22 @@ class Loop:
         self.edges = _batch_edges(len(objective.examples), recipe.batch_size)
         self.steps = len(self.edges) - 1  # in an epoch
         self.optimizers = Optimizers(self.model, objective.heads, objective.stem, recipe, recipe.epochs * self.steps)
+        self.half = precision(recipe, processes.device) == "bfloat16"
+        self.total = torch.zeros((), device=processes.device)  # of an epoch's losses
+        self.replayed = Replayed() if processes.count == 1 and graphs_wanted(processes.device) else None
 
     def _forward(self, inputs: Tensor) -> Any:
-        device = self.processes.device
-        half = precision(self.recipe, device) == "bfloat16"
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
+        half = torch.autocast(self.processes.device.type, torch.bfloat16, cache_enabled=False)
+        with half if self.half else contextlib.nullcontext():
             return self.wrapped(inputs)
+
+    def _step(self, size: int, counts: bool, *batch: Tensor) -> None:
+        """Device work alone, of fixed shapes. `batch` is this process's share of `size` examples, if it `counts`."""
+        with SharedNorm(counts) if self.processes.count > 1 else contextlib.nullcontext():
+            loss = self.objective.losses(self._forward, *batch).sum() * counts
+        (loss * (self.processes.count / size)).backward()
+        self.optimizers.step()
+        self.total += loss.detach()
 
     def _epoch(self, epoch: int, bar: Any) -> float:
         """Everything random in an epoch follows from the seed and its number, so resuming needs no generator."""
@@ -76,18 +93,20 @@ class Loop:
         order = self.objective.examples.epoch(np.random.default_rng([self.seed, 3, epoch]))
         rng = np.random.default_rng([self.seed, 4, epoch, rank])
         torch.manual_seed(int(rng.integers(2**62)))
-        on_device, total = torch.from_numpy(order).to(device), torch.zeros((), device=device)
+        on_device = torch.from_numpy(order).to(device, non_blocking=device.type == "cuda")
+        self.total.zero_()
         _start_training(self.wrapped, self.recipe)
-        for step, (start, end) in enumerate(itertools.pairwise(self.edges), (epoch - 1) * self.steps):
+        for number, (start, end) in enumerate(itertools.pairwise(self.edges), (epoch - 1) * self.steps):
             # Processes share each batch, so its size is the recipe's. One left without a share counts for nothing.
-            idle = start + rank >= end
-            share = slice(start, end) if idle else slice(start + rank, end, ranks)
-            loss = self.objective.losses(self._forward, order[share], on_device[share], rng).sum() * (not idle)
-            (loss * (ranks / (end - start))).backward()
-            self.optimizers.step(step)
-            total += loss.detach()
+            counts = start + rank < end
+            share = slice(start + rank, end, ranks) if counts else slice(start, end)
+            batch = self.objective.batch(order[share], on_device[share], rng)
+            step = functools.partial(self._step, end - start, counts)
+            self.optimizers.set_rates(number)
+            self.replayed(step, batch) if self.replayed else step(*batch)
             bar.update()
-        return self.processes.summed(total) / len(order)
+        give_way()
+        return self.processes.summed(self.total) / len(order)
 
     def _restored(self, checkpoint: Path | None) -> tuple[Progress, dict[str, Tensor]]:
         """How far an earlier call got, and its best weights."""
@@ -101,12 +120,17 @@ class Loop:
 
     def run(self, checkpoint: Path | None, validate: Callable[[], float] = float, validation_size: int = 0) -> Progress:
         """Train, from `checkpoint` if it exists, and leave the chosen weights in the model."""
-        recipe, is_first, next_save = self.recipe, self.processes.rank == 0, 0.0
+        recipe, is_first, device = self.recipe, self.processes.rank == 0, self.processes.device
+        next_save = time.perf_counter() + _GPU_GRACE * (device.type == "cuda")
         progress, best = self._restored(checkpoint)
         checks = _check_epochs(recipe, len(self.objective.examples), validation_size)
-        with track(
-            None, "Training", 0, total=recipe.epochs * self.steps, initial=len(progress.history) * self.steps
-        ) as bar:
+        with (
+            working_on(device),
+            capturable_stream(device),
+            track(
+                None, "Training", 0, total=recipe.epochs * self.steps, initial=len(progress.history) * self.steps
+            ) as bar,
+        ):
             while not progress.finished:
                 epoch, started = len(progress.history) + 1, time.perf_counter()
                 entry = Epoch(epoch=epoch, train_loss=self._epoch(epoch, bar), validation_loss=None)
@@ -115,7 +139,7 @@ class Loop:
                 if not math.isfinite(entry["train_loss"] + (entry["validation_loss"] or 0)):
                     raise InputError(f"the loss stopped being finite in epoch {epoch}. Lower --lr from {recipe.lr}.")
                 if self._note(progress, entry):
-                    best = cpu_weights(self.model.state_dict())
+                    best = {name: value.clone() for name, value in self.model.state_dict().items()}
                 bar.set_postfix(epoch=epoch, loss=entry["train_loss"], refresh=False)
                 now = time.perf_counter()
                 progress.seconds += now - started

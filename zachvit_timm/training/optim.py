@@ -19,6 +19,7 @@ class Muon(torch.optim.Optimizer):
 
     Unlike `torch.optim.Muon` it takes convolutions, and avoids bfloat16 on processors that only emulate it.
     Small matrices are padded with zeros, which changes nothing, and treated together: calls cost more than sums.
+    The rate must be replaced by a tensor before the first step.
     """
 
     def __init__(self, parameters: list[nn.Parameter], lr: float, weight_decay: float) -> None:
@@ -43,10 +44,14 @@ class Muon(torch.optim.Optimizer):
             state = self.state[weights[0]]
             if not state:
                 state["momentum"] = torch.zeros_like(stack)
-            stack.copy_(self._orthogonalised(stack.lerp_(state["momentum"].lerp_(stack, 0.05), 0.95)))
+            torch.mul(
+                self._orthogonalised(stack.lerp_(state["momentum"].lerp_(stack, 0.05), 0.95)),
+                group["lr"][None],
+                out=stack,
+            )
+            kept = 1 - group["lr"] * group["weight_decay"]
             for weight, update in zip(weights, places, strict=True):
-                size = group["lr"] * 0.2 * max(len(weight), weight.numel() // len(weight)) ** 0.5
-                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=size)
+                weight.mul_(kept).sub_(update, alpha=0.2 * max(len(weight), weight.numel() // len(weight)) ** 0.5)
 
     def _orthogonalised(self, x: Tensor) -> Tensor:
         x = x.div_(torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp_min(1e-12)).to(self.precision)
@@ -79,14 +84,23 @@ class Optimizers:
                 groups.append({"params": matrices, "lr": rate, "weight_decay": recipe.weight_decay})
         # Without decay, AdamW is Adam.
         self.all.append(torch.optim.AdamW(groups, recipe.lr, eps=1e-8, weight_decay=0, fused=True))
-        self.rates = [(group, group["lr"]) for optimizer in self.all for group in optimizer.param_groups]
+        # The rates live on the device, where a captured step reads them.
+        groups = [group for optimizer in self.all for group in optimizer.param_groups]
+        self.peaks = torch.tensor([group["lr"] for group in groups], device=next(model.parameters()).device)
+        self.rates = self.peaks.clone()
+        for group, current in zip(groups, self.rates, strict=True):
+            group["lr"] = current
 
-    def step(self, number: int) -> None:
+    def set_rates(self, step: int) -> None:
         if self.schedule:
-            factor = min(1, (number + 1) / (WARM_UP * self.steps), (self.steps - number) / ((1 - WARM_UP) * self.steps))
-            for group, peak in self.rates:
-                group["lr"] = peak * factor
+            factor = min(1, (step + 1) / (WARM_UP * self.steps), (self.steps - step) / ((1 - WARM_UP) * self.steps))
+            torch.mul(self.peaks, factor, out=self.rates)
+
+    def step(self) -> None:
+        capturing = self.rates.is_cuda and torch.cuda.is_current_stream_capturing()
         for optimizer in self.all:
+            for group in optimizer.param_groups:  # AdamW refuses a capture without this, and warns of it outside one
+                group["capturable"] = capturing
             optimizer.step()
             optimizer.zero_grad()
 
@@ -104,7 +118,7 @@ class Optimizers:
             at, parameter, name = key.split(".")
             states[int(at)].setdefault(int(parameter), {})[name] = value
         for optimizer, state in zip(self.all, states, strict=True):
-            groups = optimizer.param_groups  # loading replaces them, and `rates` refers to these
+            groups = optimizer.param_groups  # loading replaces them, and these hold the `rates`
             optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
             optimizer.param_groups = groups
             for weight, moments in optimizer.state.items():  # the fused step assumes the weight's memory layout

@@ -37,7 +37,7 @@ class Plan:
             model.get_submodule(self.start.traits.early).requires_grad_(False)
         if with_layers(self.start.traits, model).batch_norm:  # convolutional networks run faster in this layout
             model.to(memory_format=torch.channels_last)
-        return dataclasses.replace(self.template, model=model.to(device))
+        return dataclasses.replace(self.template, model=model.to(device, non_blocking=device.type == "cuda"))
 
     def described(self) -> dict[str, Any]:
         """All that decides the weights, the data aside."""

@@ -37,6 +37,9 @@ class Recipe:
     standardise: bool = False  # by the training images' mean and deviation, unless the weights bring theirs
     augment: bool = False
     mirror: bool = True  # as part of the augmentation
+    degrees: float = 20.0  # of its rotation
+    zoom: float = 0.15  # in log units
+    contrast: float = 0.1  # in log units
     colour: float = 0.0  # how far the augmentation changes hue and saturation
     patch_share: float = 1.0  # of the patches that an order-free model sees in each step
     balance: bool = False  # draw each class equally often
@@ -95,12 +98,15 @@ PRETRAINING = Recipe(
     colour=0.3,
     patch_share=0.25,
 )
+LIVE_PRETRAINING = override(
+    PRETRAINING, batch_size=128, epochs=100, zoom=0.4, degrees=45.0, colour=0.6, patch_share=1.0
+)
 PAPERS = ("paper-medmnist", "paper-lung")
 _RANGES = dict.fromkeys(("lr", "head_lr", "stem_share"), (1e-12, 1e3)) | {
     "patch_share": (0.001, 1),
     "weight_decay": (0, 100),
 }
-_RANGES |= dict.fromkeys(("label_smoothing", "colour"), (0, 1))
+_RANGES |= dict.fromkeys(("label_smoothing", "colour", "zoom", "contrast"), (0, 1)) | {"degrees": (0, 180)}
 _COUNTS = {"batch_size": (1, 65536), "epochs": (1, 10**5), "patience": (1, 10**5)}
 _SWITCHES = [field.name for field in dataclasses.fields(Recipe) if field.type is bool]
 
