@@ -59,7 +59,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
             if hub.commit_failure:
                 return hub.commit_failure == "drop" or self.reply(hub.commit_failure)
             repo = hub.repos[match[1]]
-            added = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
+            header, *lines = map(json.loads, body.splitlines())
+            repo["parent"] = header["value"].get("parentCommit")
+            added = [line["value"] for line in lines if line["key"] == "file"]
             repo["files"] |= {file["path"]: base64.b64decode(file["content"]) for file in added}
             repo["commits"] += 1
             return self.reply(200, {"commitUrl": f"{hub.url}/{match[1]}/commit/{'a' * 40}", "commitOid": "a" * 40})

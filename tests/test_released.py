@@ -1,5 +1,6 @@
 """The weights in the package, and the committed evidence that is generated from records."""
 
+import csv
 import json
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import general_weights
 import pytest
 import timm
 import torch
@@ -16,10 +18,17 @@ from zachvit_timm.bench import leaderboard
 from zachvit_timm.engine import evaluate, load_model, train
 
 NAMES = ["zachvit.blood", "zachvit.breast", *(f"hzachvit_{name}.blood" for name in ("poincare", "klein", "spherical"))]
+BOARD = ROOT / "benchmarks/leaderboard"
+GENERAL = ["zachvit.general", "zachvit_plus.general"]
 
 
-def record(name):
-    return json.loads((RECORDS / f"{name}.json").read_text())
+def record(name, folder=RECORDS):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+def first_snippet(card):
+    exec(card.partition("```python")[2].partition("```")[0], scope := {})
+    return scope
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -30,8 +39,18 @@ def test_logits_labels_and_adaptation(name):
     assert timm.create_model(name, pretrained=True, in_chans=1, num_classes=5)(torch.rand(1, 1, 32, 32)).shape == (1, 5)
 
 
-def test_blood_is_the_default_and_new_models_inherit_nothing_from_it():
-    assert timm.create_model("zachvit", pretrained=True).pretrained_cfg["tag"] == "blood"
+@pytest.mark.parametrize("name", GENERAL)
+def test_general_weights_are_the_default_and_give_the_recorded_features(name):
+    architecture, features = name.partition(".")[0], record(name, general_weights.RECORDS)["features"]
+    for model in (timm.create_model(asked, pretrained=True).eval() for asked in (name, architecture)):
+        assert (model.pretrained_cfg["tag"], model.num_classes) == ("general", 0)
+        assert model(probe())[0].tolist() == pytest.approx(features, abs=1e-3)
+    curved = timm.create_model(f"h{architecture}_klein", pretrained=True, num_classes=3).eval()
+    assert torch.allclose(curved.forward_features(probe()), model.forward_features(probe()))
+    assert curved(probe()).shape == (1, 3)
+
+
+def test_new_models_inherit_nothing_from_the_released_ones():
     fresh = timm.create_model("zachvit").pretrained_cfg
     assert (fresh["mean"], fresh["std"], fresh.get("label_names")) == ((0, 0, 0), (1, 1, 1), None)
 
@@ -54,13 +73,25 @@ def test_cards_are_not_stale_and_their_snippets_run(folders, tmp_path, monkeypat
     assert sorted(path.parent.name for path, _ in cards()) == sorted(NAMES)
     for path, text in cards():
         assert path.read_text("utf-8") == text, "run benchmarks/release_weights.py"
-        exec(text.partition("```python")[2].partition("```")[0], scope := {})
-        assert scope["label"] in record(path.parent.name)["data"]["classes"]
+        assert first_snippet(text)["label"] in record(path.parent.name)["data"]["classes"]
+    assert sorted(path.parent.name for path, _ in general_weights.cards()) == GENERAL
+    for path, text in general_weights.cards():
+        assert path.read_text("utf-8") == text, "run benchmarks/general_weights.py"
+        width = len(record(path.parent.name, general_weights.RECORDS)["features"])
+        assert first_snippet(text)["features"].shape == (1, width)
 
 
 def test_the_committed_leaderboard_is_not_stale(tmp_path):
-    for path in leaderboard([ROOT / "benchmarks/leaderboard"], tmp_path):
-        assert path.read_bytes() == (ROOT / "benchmarks/leaderboard" / path.name).read_bytes(), path.name
+    leaderboard([BOARD], tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in BOARD.iterdir()}
+    for path in tmp_path.iterdir():
+        same = path.read_bytes() == (BOARD / path.name).read_bytes()
+        assert same, f"{path.name}: run zachvit leaderboard benchmarks/leaderboard"
+
+
+def test_every_committed_row_has_a_card_that_exists():
+    rows = list(csv.DictReader((BOARD / "leaderboard.csv").read_text("utf-8").splitlines()))
+    assert rows and all(row["card"].startswith("https://") or (BOARD / row["card"]).is_file() for row in rows)
 
 
 def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):

@@ -60,26 +60,34 @@ def test_ids_and_paths_never_leave(zachvit, hub, run, cohort, tmp_path):
     for path in list(images.glob("*/*/*")):
         path.rename(path.with_stem(f"SECRET-{path.stem}"))
     shutil.copytree(cohort.parent, home / "clips")
-    (home / "clips/SECRET.csv").write_text(cohort.read_text().replace("\n0", "\nSECRET-0"))
+    header, *lines = cohort.read_text().splitlines()
+    sheet = "\n".join([f"{header},SECRET-site", *(f"SECRET-{line},SECRET-{int(line[:3]) % 2}" for line in lines)])
+    (home / "clips/SECRET.csv").write_text(sheet)
     (home / "SECRET.toml").write_text("""
         seeds = [1, 2]
         data = {images = "SECRET-images", exams = "clips/SECRET.csv"}
         settings = {epochs = 1, image_size = 64}
         [[runs]]
         data = "exams"
+        folds_by = "SECRET-site"
+        by = ["SECRET-site"]
         [[runs]]
         data = "images"
         shots = 2
         model = "SECRET-teacher"
         teacher = "SECRET-teacher"
         unlabelled = "SECRET-images"
+        [[runs]]
+        data = "images"
+        shots = 99
     """)
     status, _, err = zachvit("bench", home / "SECRET.toml", "--out", home / "out", "--processes=1", "--push-to=me")
-    assert status == 0, err
+    assert status == 1 and err.count("failed: ") == 1 and "99 shots" in err, err
     assert teacher.name in "".join(path.read_text() for path in home.glob("out/runs/*/run.json"))
     assert "SECRET-0" in "".join(path.read_text() for path in home.glob("out/runs/*/predictions.csv"))
     assert len(hub.repos) == 3 and all(repo["private"] for repo in hub.repos.values())
-    assert set(hub.repos["me/zachvit-leaderboard"]["files"]) == {"README.md", "leaderboard.csv", "leaderboard.html"}
+    forms = {f"leaderboard.{suffix}" for suffix in ("csv", "html", "json")}
+    assert set(hub.repos["me/zachvit-leaderboard"]["files"]) == {"README.md", "records.jsonl", *forms}
     sent = hub.received + b"".join(content for repo in hub.repos.values() for content in repo["files"].values())
     assert b"secret" not in sent.lower() and str(tmp_path.parent).encode() not in sent
     (exams,) = (repo for repo in hub.repos if "exams" in repo)

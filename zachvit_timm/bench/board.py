@@ -1,62 +1,78 @@
-"""`leaderboard`: run records to Markdown, CSV and one self-contained page."""
+"""`leaderboard`: run records in, and the files of a leaderboard out."""
 
 import json
 from collections.abc import Iterable, Sequence
-from importlib import resources
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-import jinja2
+from ..artifacts.record import RECORD
+from ..errors import InputError
+from ..storage import encodable, write_text
+from . import cards, failures, timings
+from .contents import Contents
+from .forms import as_csv, as_json, as_markdown
+from .page import as_page
+from .records import RECORDS, Record, as_lines, distinct, find_records
 
-from .. import markup
-from ..storage import save_csv, write_text
-from .charts import charts
-from .curvature import curvature_tables
-from .records import RECORDS, Record, contests, read_records
-from .tables import contest_table, rank_tables, standings
-
-FILES = "LEADERBOARD.md", "leaderboard.csv", "leaderboard.html"
-
-
-def _introduction(records: Sequence[Record]) -> list[str]:
-    return [
-        f"{len(records)} runs. Each row is the mean over seeds of the setting with the best mean validation score. "
-        "SD is the spread over seeds, not the uncertainty that comes from a small test set. "
-        "d_z and p are of a paired t-test, adjusted within each table.",
-        "Training time and latency (batch 1) are medians over a row's runs on the machine that did most of them. "
-        "This is research software, not a medical device.",
-    ]
+FILES = "LEADERBOARD.md", "leaderboard.csv", "leaderboard.html", "leaderboard.json"
 
 
-def leaderboard(folders: Iterable[str | Path], out: str | Path) -> list[Path]:
-    """Write the three forms of the leaderboard into `out`, with records.jsonl, from which they can be made again.
+@dataclass(frozen=True)
+class Evidence:
+    """All that a leaderboard is made from, and keeps beside itself."""
 
-    Runs that are already in that file stay: it may be their only copy.
+    records: list[Record]
+    measurements: list[timings.Measurement] = field(default_factory=list)
+    failed: dict[str, failures.Failure] = field(default_factory=dict)
+    links: cards.Links = field(default_factory=dict)
+
+
+def _read(folders: Sequence[Path]) -> Evidence:
+    found = []
+    for folder in folders:
+        own = list(find_records(folder))
+        if not own and not failures.failure_files(folder) and not (folder / failures.FAILURES).exists():
+            raise InputError(f"{folder}: holds no {RECORD} or {RECORDS}.")
+        found += own
+    records = distinct(found)
+    measurements = [one for folder in folders for one in timings.find_timings(folder)]
+    return Evidence(records, measurements, failures.read_failures(folders, records), cards.read_links(folders))
+
+
+def leaderboard_files(evidence: Evidence) -> dict[str, str]:
+    """The text of each file: the evidence, then the forms that are made from it."""
+
+    def versioned(version: int, **content: Any) -> str:
+        return json.dumps({"format_version": version, **content}, indent=1) + "\n" if any(content.values()) else ""
+
+    times = timings.Timings(evidence.measurements, evidence.records)
+    contents = Contents(evidence.records, times, list(evidence.failed.values()), evidence.links)
+    files = {
+        RECORDS: as_lines(evidence.records),
+        timings.TIMINGS: versioned(timings.FORMAT_VERSION, measurements=times.measurements),
+        failures.FAILURES: versioned(failures.FORMAT_VERSION, failures=evidence.failed),
+        cards.CARDS: versioned(cards.FORMAT_VERSION, **evidence.links),
+    }
+    files |= zip(FILES, (form(contents) for form in (as_markdown, as_csv, as_page, as_json)), strict=True)
+    return {name: encodable(text) for name, text in files.items() if text or name == RECORDS}
+
+
+def leaderboard(folders: Iterable[str | Path], out: str | Path, measure: bool = False) -> list[Path]:
+    """Write the forms of the leaderboard into `out`, with the records from which they can be made again.
+
+    What `out` already holds stays: it may be the only copy. `measure` first times the models on this machine's CPU.
     """
     out = Path(out)
-    return write_leaderboard(read_records([*([out] if (out / RECORDS).exists() else []), *folders]), out)
+    evidence = _read(list(dict.fromkeys([*([out] if (out / RECORDS).exists() else []), *map(Path, folders)])))
+    if measure:
+        from . import measuring
 
-
-def write_leaderboard(records: Sequence[Record], out: Path) -> list[Path]:
-    held = {contest: standings(contest) for contest in contests(records)}
-    tables = [contest_table(contest, rows, charts(rows)) for contest, rows in held.items()]
-    tables += [*curvature_tables(list(held)), *rank_tables(list(held))]
-    paths = markdown, sheet, page = [out / name for name in FILES]
-    blocks = ["# Leaderboard", *map(markup.escape, introduction := _introduction(records))]
-    for table in tables:
-        blocks += [
-            f"## {markup.escape(table.title)}",
-            markup.escape(table.note),
-            markup.table(table.header, table.rows),
-        ]
-    source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, keep_trailing_newline=True)
-    datasets = dict.fromkeys(contest.dataset for contest in held)
-    rows = [{key: value for key, value in row.items() if key != "roc"} for rows in held.values() for row in rows]
-    cells = [[round(value, 5) if isinstance(value, float) else value for value in row.values()] for row in rows]
-
+        evidence.measurements.extend(measuring.measure(evidence.records))
+    files = leaderboard_files(evidence)
     out.mkdir(parents=True, exist_ok=True)
-    write_text(out / RECORDS, "".join(json.dumps(record, separators=(",", ":")) + "\n" for record in records))
-    write_text(markdown, "\n\n".join(filter(None, blocks)) + "\n")
-    save_csv(sheet, [list(rows[0]), *cells])
-    write_text(page, template.render(introduction=introduction, datasets=datasets, tables=tables))
-    return paths
+    for name, text in files.items():
+        write_text(out / name, text)
+    if not evidence.failed:
+        (out / failures.FAILURES).unlink(missing_ok=True)
+    return [out / name for name in FILES]

@@ -2,4 +2,4 @@
 
 from ..lazy import lazy_names
 
-__getattr__ = lazy_names(__name__, push="publishing", push_sweep="publishing", check_access="upload")
+__getattr__ = lazy_names(__name__, push="publishing", push_sweep="sweeps", check_access="upload")
