@@ -11,7 +11,7 @@ from pathlib import Path
 import timm
 import torch
 
-from zachvit_timm.artifacts.model_folder import save_model
+from zachvit_timm.artifacts.model_folder import save_model, set_licences
 from zachvit_timm.engine import load_model, train
 from zachvit_timm.hub.card import DataCredit, model_card
 from zachvit_timm.models.geometry import GEOMETRIES
@@ -53,6 +53,7 @@ def release(name, run):
     facts = {"label_names": trained.classes, "mean": trained.preprocess.mean, "std": trained.preprocess.std}
     register(name, facts | {"license": data.licence, "description": f"{data.name}. {data.credit}"})
     (CARDS / name).mkdir(parents=True, exist_ok=True)
+    set_licences(config, (data.licence,))  # the run cannot know its data's
     write_json(CARDS / name / "config.json", config)
     RECORDS.mkdir(exist_ok=True)
     write_json(RECORDS / f"{name}.json", read_json(run / "run.json") | {"logits": trained.model(probe())[0].tolist()})

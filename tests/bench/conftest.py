@@ -8,6 +8,7 @@ import pytest
 from zachvit_timm import __version__
 from zachvit_timm.artifacts.record import current_record
 from zachvit_timm.bench import leaderboard
+from zachvit_timm.specs import RunSpec
 
 _STORED = json.loads((Path(__file__).parents[1] / "fixtures/v1/image_run/run.json").read_text())
 
@@ -21,7 +22,7 @@ def _record(changes, seed, validation, test):
     record["versions"]["zachvit-timm"] = changes.pop("release", __version__)
     record |= {"precision": changes.pop("precision", "float32"), "input_size": [3, 32, 32]}
     record["bench"] = {"dataset": dataset, "sharing": 1, "roc": [0, test, 1]}
-    record["settings"] |= {"model": "zachvit", "epochs": None, "image_size": None} | changes | {"seed": seed}
+    record["settings"] = vars(RunSpec("zachvit", seed=seed, pretrained=False)) | changes
     record["validation"]["macro_f1"], record["test"]["macro_f1"] = validation, test
     return record
 

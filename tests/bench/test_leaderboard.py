@@ -169,7 +169,9 @@ def test_records_are_compact_and_make_the_same_files_again(run, board, tmp_path)
     old = json.loads((Path(__file__).parents[1] / "fixtures/v1/exam_run/run.json").read_text())
     (board.runs / "records.jsonl").write_text(json.dumps(old))
     leaderboard([run, board.runs], board.out)
-    lines = {json.loads(line)["format_version"]: line for line in (board.out / "records.jsonl").read_text().splitlines()}
+    lines = {
+        json.loads(line)["format_version"]: line for line in (board.out / "records.jsonl").read_text().splitlines()
+    }
     assert json.loads(lines[1]) == old and len(lines[2]) < 1800
     leaderboard([board.out], tmp_path / "again")
     assert all(path.read_bytes() == (tmp_path / "again" / path.name).read_bytes() for path in board.out.iterdir())

@@ -122,7 +122,9 @@ def test_the_keyboard_alone_leads_from_the_filter_to_a_command_and_back(page):
     def tab_to(text):
         for _ in range(60):
             page.keyboard.press("Tab")
-            if page.evaluate("text => [document.activeElement.name, document.activeElement.innerText].includes(text)", text):
+            if page.evaluate(
+                "text => [document.activeElement.name, document.activeElement.innerText].includes(text)", text
+            ):
                 return
         pytest.fail(f"Tab never reaches {text}")
 

@@ -27,6 +27,7 @@ def test_one_private_commit_and_a_second_push_updates_the_card(zachvit, hub, run
     assert zachvit("push", run, "me/a", "--data-name", "Colours: <b>#1</b>", "--licence", "cc-by-4.0")[0] == 0
     card = ModelCard(repo["files"]["README.md"].decode())
     assert card.data.license == "cc-by-4.0" and "<b>" not in card.text.replace("\\<", "")
+    assert "95% intervals" in card.text and "bootstrap" not in card.text.lower()
     result = next(result for result in card.data.eval_results if result.metric_type == "macro_f1")
     expected = json.loads((run / "run.json").read_text())["test"]["macro_f1"]
     assert (result.dataset_name, result.metric_value) == ("Colours: <b>#1</b>", pytest.approx(expected, abs=1e-4))

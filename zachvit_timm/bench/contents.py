@@ -54,8 +54,10 @@ class Contents:
     def opening(self) -> list[str]:
         count = f"{self.runs:,} run{'s' * (self.runs != 1)}" + f", and {self.failed:,} that failed" * bool(self.failed)
         older = ", unless a heading names another" * (len(self.releases) > 1)
-        release = f" They are of release {self.releases[0]}{older}." if self.releases else ""
-        return [f"{count}.{release} Research software, not a medical device.", *filter(None, [self.curvature.answer()])]
+        release = f" Tables are of release {self.releases[0]}{older}." if self.releases else ""
+        times = f" Times are on a CPU: {self.machine}." if self.machine else ""
+        facts = f"{count}.{release}{times} Research software, not a medical device."
+        return [facts, *filter(None, [self.curvature.answer()])]
 
     def methods(self) -> list[str]:
         times = (

@@ -98,7 +98,7 @@ def _named(record: Record, role: str) -> tuple[str, str]:
 
 def _names(records: Sequence[Record]) -> Names:
     """One name for each content: the commonest. Different contents of one name are told apart."""
-    found = {}
+    found: Names = {}
     for role in ("data", *FOLDERS):
         pairs = sorted(pair for record in records if (pair := _named(record, role))[1])
         names = {key: statistics.mode(same)[0] for key, same in grouped(pairs, lambda pair: pair[1]).items()}

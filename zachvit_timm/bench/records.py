@@ -15,7 +15,7 @@ from ..storage import WORK, digest, read_json
 RECORDS = "records.jsonl"
 Record = dict[str, Any]
 METRIC_NAMES = {"macro_f1": "macro-F1", "roc_auc": "ROC-AUC", "balanced_accuracy": "balanced accuracy"}
-DEFAULTS = dataclasses.asdict(RunSpec()) | {"by": []}
+DEFAULTS: dict[str, Any] = dataclasses.asdict(RunSpec()) | {"by": []}
 # The settings that name a folder, and the setting that has the digest of what it holds.
 FOLDERS = {"model": "model_weights", "teacher": "teacher_weights", "unlabelled": "unlabelled_content"}
 _WHOLE = "format_version", "recipe", "parameters", "input_size", "precision", "hardware"
