@@ -143,7 +143,7 @@ def test_medmnist_is_downloaded_once_and_checked(tmp_path, monkeypatch, hub):
         ):
             open_samples(f"pneumoniamnist_{size}")
     hub.reset()
-    assert [path.name for path in (tmp_path / "cache").iterdir()] == ["pneumoniamnist_224.npz"]
+    assert [path.name for path in (tmp_path / "cache").glob("[!.]*")] == ["pneumoniamnist_224.npz"]
     assert len(open_samples("pneumoniamnist").ids) == 12
 
 

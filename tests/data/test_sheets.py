@@ -90,3 +90,7 @@ def test_metadata_takes_what_it_lacks_from_the_folders(read, tmp_path):
         ["A", "B"],
     )
     assert samples.left_out == {"not in metadata.csv": 6}
+
+
+def test_a_minus_is_a_class_beside_a_plus(read):
+    assert read(CLEAN.replace(",a,", ",+,").replace(",b,", ",-,")).classes == ("+", "-")

@@ -1,13 +1,14 @@
 import csv
 import dataclasses
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 import timm
 import torch
 
-from zachvit_timm.artifacts.model_folder import Trained
+from zachvit_timm.artifacts.model_folder import Trained, save_model
 from zachvit_timm.engine import explain, load_model, predict
 from zachvit_timm.errors import InputError
 from zachvit_timm.inference.prediction import UnreadInputs
@@ -55,9 +56,22 @@ def test_a_sheet_of_images(images):
     ]
 
 
-def test_a_bad_clip_costs_its_exam_only(cohort, tmp_path):
+def test_a_missing_file_costs_its_row_only(zachvit, images):
+    (images / "list.csv").write_text("image\n3.png\ngone.png\n1.png\n")
+    status, out, err = zachvit("predict", MODEL, "red/list.csv")
+    assert status == 1 and [row["input"] for row in csv.DictReader(out.splitlines())] == ["3.png", "1.png"]
+    assert "red/list.csv: line 3: gone.png does not exist" in err and "1 of 3 inputs" in err
+
+
+def test_classes_do_not_take_the_other_headings(zachvit, images):
+    save_model(dataclasses.replace(load_model(MODEL), classes=("label", "other"), positive_class=None), images)
+    assert zachvit("predict", images, "red/0.png")[1].startswith("input,label,label (class),other\n")
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda clip: clip.write_bytes(b"not a clip")])
+def test_a_bad_clip_costs_its_exam_only(cohort, tmp_path, damage):
     home = shutil.copytree(cohort.parent, tmp_path / "clips")
-    (home / "2_1.dcm").write_bytes(b"not a clip")
+    damage(home / "2_1.dcm")
     model = timm.create_model("zachvit", num_classes=2).eval()
     trained, made = Trained(model, ("a", "b"), Preprocess((3, 64, 64), layout=Layout(size=64))), []
     with pytest.raises(UnreadInputs, match="1 of 16 inputs could not be read: '002'"):

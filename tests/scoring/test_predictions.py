@@ -36,11 +36,12 @@ def test_any_text_comes_back_from_a_csv_file(tmp_path_factory, cells):
 
 
 @pytest.mark.parametrize(
-    "classes", [("label", "id"), ("=x", "'=x"), ("-", "a\rb"), ("b\udce9", "b\udce8"), ("key", "1")]
+    "classes",
+    [("label", "id"), ("=x", "'=x"), ("-", "a\rb"), ("id", "id (class)"), ("b\udce9", "b\udce8"), ("key", "1")],
 )
 def test_scores_come_back_exactly_whatever_the_names(predictions, saved, classes):
     rng, patients = np.random.default_rng(0), np.arange(60) // 3
-    columns = {name: rng.choice(["=1", "", "x\ny"], 60) for name in ("label", "group", "threshold", "@", "-")}
+    columns = {name: rng.choice(["=1", "", "x\ny"], 60) for name in ("label", "group", "group (data)", "@", "-")}
     fields = {"patients": patients, "groups": patients // 2, "folds": patients % 4, "columns": columns}
     thresholds = rng.random(4)[patients % 4]
     before = predictions(patients % 2, rng.random(60), classes=classes, positive=0, thresholds=thresholds, **fields)
@@ -50,7 +51,8 @@ def test_scores_come_back_exactly_whatever_the_names(predictions, saved, classes
     assert (after.keys, after.folds.tolist()) == (before.keys, before.folds.tolist())
     with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.reader(file))
-    assert (len(rows), set(map(len, rows))) == (61, {16})
+    assert (len(rows), set(map(len, rows)), len(set(rows[0]))) == (61, {16}, 16)
+    assert list(after.columns) == list(columns)
     assert not [cell for row in rows for cell in row if cell.startswith(("=", "@"))]
 
 
@@ -88,3 +90,25 @@ def test_a_damaged_file_is_named(predictions, saved, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=f"predictions.csv: .*{message}"):
         read_predictions(path.parent)
+
+
+def test_a_heading_of_ours_is_never_taken_by_a_class_or_column(predictions, saved):
+    made = predictions(
+        [0], [0.25], classes=("label", "b"), ids=["x.png"], columns={"id": ["7"], "b": ["8"], "c": ["9"]}
+    )
+    (row,) = csv.DictReader((saved("run", made) / "predictions.csv").read_text().splitlines())
+    expected = {"id": "x.png", "label": "label", "label (class)": "0.75", "b": "0.25"}
+    assert row.items() >= (expected | {"id (data)": "7", "b (data)": "8", "c": "9"}).items()
+
+
+@pytest.mark.parametrize(
+    ("cells", "counts"),
+    [
+        (["Leeds", "leeds ", "Leeds", "NA", "", "-"], {"": 3, "Leeds": 3}),
+        (["10", "2.0", "2", "1", "10", "10"], {"1": 1, "2": 2, "10": 3}),
+        (["+", "-", "-", "n/a", "+", "+"], {"": 1, "+": 3, "-": 2}),
+    ],
+)
+def test_spellings_of_a_value_are_one_subgroup(predictions, cells, counts):
+    found = subgroup_scores(predictions([0, 1] * 3, [0.5] * 6, columns={"site": cells}), ["site"])["site"]
+    assert [(name, scores["count"]) for name, scores in found.items()] == list(counts.items())

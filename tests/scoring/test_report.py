@@ -21,8 +21,9 @@ def run_record(test, **changes):
     positive = None if test.positive is None else test.classes[test.positive]
     record["data"] |= {"classes": test.classes, "positive_class": positive, "validation": 4, "exams": False}
     record["data"] |= {"summary": ["Some images."], "left_out": {}, "grouping": "patients", "given_splits": []}
-    record["settings"] |= {"folds_by": None, "by": list(test.columns)}
-    record["recipe"]["mirror"] = True
+    record["settings"] |= {"folds_by": None, "validation_in_shots": False, "by": list(test.columns)}
+    record["recipe"] |= {"mirror": True, "colour": 0.0, "freeze_early": False}
+    record["precision"] = "float32"
     record |= {"test": score(test, intervals=True), "subgroups": subgroup_scores(test, list(test.columns))}
     for key, value in changes.items():
         record[key] = record[key] | value if isinstance(value, dict) else value
@@ -71,6 +72,16 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
         ({"data": {"exams": True}}, "tiles layout", "rotation"),
         ({"settings": {"pretrained": True}, "recipe": {"frozen": True}}, "only the classifier", "random weights"),
         ({"settings": {"teacher": "resnet18", "shots": 6}}, "6 images per class", "further images"),
+        ({"settings": {"shots": 6}}, "validation data was labelled in addition", "together were"),
+        ({"settings": {"shots": 6, "validation_in_shots": True}}, "together were a random draw of 6", "in addition"),
+        ({"settings": {"pretrained": True}}, "from the pretrained weights of hzachvit_klein.", "first layers"),
+        (
+            {"settings": {"pretrained": True}, "recipe": {"freeze_early": True}},
+            "left the first layers",
+            "random weights",
+        ),
+        ({"recipe": {"freeze_early": True, "colour": 0.4}}, "changes of colour, brightness and", "first layers"),
+        ({"precision": "bfloat16"}, "Training ran in bfloat16 mixed precision", "Training and scoring"),
     ],
 )
 def test_the_methods_follow_the_record(predictions, changes, says, omits):

@@ -7,6 +7,8 @@ from typing import Any
 
 from .shared import MODEL
 
+_LEADING = "input", "label"
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
@@ -20,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(model: str, inputs: list[str], overwrite: bool, embeddings: Path | None = None, **options: Any) -> None:
     from ..inference.prediction import UnreadInputs, predict, save_embeddings
+    from ..scoring.predictions import headings
     from ..storage import check_output_file, write_csv
 
     if embeddings:
@@ -30,7 +33,7 @@ def run(model: str, inputs: list[str], overwrite: bool, embeddings: Path | None 
             if embeddings:
                 kept.append(row)
             if row.probabilities:
-                header = [] if at else [["input", "label", *row.probabilities]]
+                header = [] if at else [[*_LEADING, *headings(row.probabilities, _LEADING, "class")]]
                 cells = [row.input, row.label, *(f"{p:.6f}" for p in row.probabilities.values())]
                 write_csv(sys.stdout, [*header, cells])
     except UnreadInputs as error:

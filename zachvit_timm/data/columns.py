@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import InputError
 from ..specs import Columns
-from .names import canonical, listed
+from .names import canonical, listed, unified
 
 PARTS = ("train", "validation", "test")
 SIDES = ("x0", "y0", "x1", "y1")
@@ -53,8 +53,18 @@ def value(cell: object) -> str:
     return "" if _MISSING.fullmatch(text) else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
 
 
+def categories(cells: Sequence[str]) -> list[str]:
+    """A column of classes, sites or the like, each in its commonest spelling. Beside `+`, `-` is one of them."""
+    signs = "+" in cells
+    return unified([cell if signs and cell == "-" else value(cell) for cell in cells])
+
+
 def patient_id(cell: object) -> str:
     return "" if _NOBODY.fullmatch(text := value(cell)) else text
+
+
+def role_cells(role: str, cells: Sequence[str]) -> list[str]:
+    return unified(list(map(patient_id, cells))) if role == "patient" else categories(cells)
 
 
 def _chosen(columns: Columns) -> dict[str, str | None]:

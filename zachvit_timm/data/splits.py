@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
-from .columns import value
-from .names import canonical, natural, unified
+from .columns import categories
+from .names import canonical, natural
 from .samples import Samples
 
 _SHARES = 7  # validation, and test, are a seventh of the data where it does not give them
@@ -143,7 +143,7 @@ def make_folds(samples: Samples, folds: int, seed: int, shots: int | None = None
 def folds_by(samples: Samples, column: str, seed: int, shots: int | None = None) -> list[Split]:
     """A fold for each value of a column, such as a site. A patient of two sites trains for neither."""
     _refuse_given(samples, "--folds-by")
-    cells = np.array(unified([value(cell) for cell in samples.columns[samples.column(column)]]))
+    cells = np.array(categories(samples.columns[samples.column(column)].tolist()))
     if "" in cells:
         raise InputError(
             f"{samples.origin}: {samples.ids[int(np.argmax(cells == ''))]} has no {column}, which --folds-by needs."

@@ -17,6 +17,7 @@ from ..data.samples import Samples, open_samples
 from ..data.summary import announce, describe, grouping
 from ..devices import find_device
 from ..errors import InputError
+from ..hub_names import hub_id
 from ..scoring.metrics import score, subgroup_scores
 from ..scoring.predictions import PREDICTIONS, save_predictions
 from ..specs import Columns
@@ -32,7 +33,8 @@ def _check_kind(trained: Trained, samples: Samples) -> None:
     layout, prepared = trained.preprocess.layout, samples.listing.layout
     if samples.exams != bool(layout):
         has, needs = ("exams", "single images") if samples.exams else ("images", "exams (a manifest of clips)")
-        raise InputError(f"{samples.origin}: holds {has}, but the model was trained on {needs}.")
+        hint = " If each row is one image, name its column with --image-column." * (samples.exams and not prepared)
+        raise InputError(f"{samples.origin}: holds {has}, but the model was trained on {needs}.{hint}")
     if prepared not in (None, layout):
         raise InputError(f"{samples.origin}: was prepared as {prepared}, but the model reads {layout}.")
     own, given = trained.preprocess.scale, samples.scale
@@ -72,6 +74,13 @@ def _unseen_rows(trained: Trained, samples: Samples) -> np.ndarray:
             "After --folds, the cross-validated scores are in run.json."
         )
     return rows
+
+
+def _model_name(typed: object, trained: Trained) -> str:
+    """For the record, which holds no paths. A download's folder is named after a commit, so the Hub id stands."""
+    if isinstance(typed, str) and (hub_id(typed) or not trained.folder):
+        return typed
+    return trained.folder.resolve().name if trained.folder else str(trained)
 
 
 def evaluate(
@@ -117,9 +126,7 @@ def evaluate(
         facts = {"classes": list(trained.classes), "positive_class": trained.positive_class, "summary": summary}
         record = {
             "format_version": FORMAT_VERSION,
-            "model": trained.folder.resolve().name
-            if trained.folder
-            else str(model if isinstance(model, str) else trained),
+            "model": _model_name(model, trained),
             "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
             "input_size": list(trained.preprocess.input_size),
             "threshold": trained.threshold,

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..data.files import entries, walk
-from ..data.lung.manifest import MAX_VIEWS, Exam, read_manifest
-from ..data.opening import list_rows
+from ..data.lung.manifest import MAX_VIEWS, Exam, is_manifest, read_manifest
 from ..data.parallel import in_threads
 from ..data.pixels import model_pixels
-from ..data.readers.sheets import SHEET_SUFFIXES
+from ..data.readers.image_sheets import named_files, not_found
+from ..data.readers.sheets import SHEET_SUFFIXES, read_sheet
 from ..errors import InputError, blame
 from ..specs import Columns, Preprocess
 
@@ -38,15 +38,15 @@ def _check_exists(path: Path) -> None:
 
 
 def _sheet_images(path: Path, columns: Columns) -> list[tuple[str, Any]]:
-    listing = list_rows(path, columns, labelled=False)
-    if listing.exam_looks:
+    sheet = read_sheet(path, columns, ())
+    if is_manifest(sheet, columns):
         raise InputError(
             f"{path}: lists exams, and this model reads single images. If it does not, add --image-column."
         )
-    for reason, count in listing.left_out.items():
-        if count:
-            logging.getLogger(__name__).warning("%s: leaving out %d of its rows: %s.", path, count, reason)
-    return list(zip(listing.ids, listing.read(np.arange(len(listing.ids))), strict=True))
+    named = named_files(sheet)
+    if blank := len(sheet.lines) - len(named):
+        logging.getLogger(__name__).warning("%s: leaving out %d of its rows: no image file named.", path, blank)
+    return [(name, file or InputError(f"{path}: {not_found(sheet, row)}.")) for row, (name, file) in named.items()]
 
 
 def _images_at(path: Path, columns: Columns) -> list[tuple[str, Any]]:
@@ -87,7 +87,7 @@ def _exams_in(inputs: list[Any], columns: Columns) -> list[Exam]:
     if manifests:
         if len(manifests) < len(inputs):
             raise InputError(f"{manifests[0]}: give manifests or one exam's clips, not both.")
-        return [exam for path in manifests for exam in read_manifest(path, False, columns)]
+        return [exam for path in manifests for exam in read_manifest(path, False, columns, missing_ok=True)]
     clips = entries(inputs[0]) if len(inputs) == 1 and inputs[0].is_dir() else inputs
     if not clips:
         raise InputError(f"{inputs[0]}: holds no clips.")

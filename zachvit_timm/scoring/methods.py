@@ -62,7 +62,11 @@ def _splits(record: Record) -> Iterator[str]:
             yield f"We drew the {_listed(drawn)} {'splits' if len(drawn) > 1 else 'split'} at random{whole}."
         yield f"We used {sizes}."
     if settings["shots"]:
-        yield f"The labelled training data was a random draw of {_some(settings['shots'], sample)} per class."
+        draw = f"a random draw of {_some(settings['shots'], sample)} per class"
+        if settings["validation_in_shots"]:
+            yield f"The training and validation data together were {draw}."
+        else:
+            yield f"The labelled training data was {draw}; the validation data was labelled in addition."
 
 
 def _augmentation(record: Record) -> Iterator[str]:
@@ -75,18 +79,26 @@ def _augmentation(record: Record) -> Iterator[str]:
         return
     changes = ["left-right mirroring"] if recipe["mirror"] else []
     changes += ["rotation", "zoom", "shifts"] if exams is False else []
-    yield f"Augmentation included random {_listed([*changes, 'changes of brightness and contrast'])}."
+    colour = ["colour"] if exams is False and recipe["colour"] and record["input_size"][0] == 3 else []
+    changes += [f"changes of {_listed([*colour, 'brightness', 'contrast'])}"]
+    yield f"Augmentation included random {_listed(changes)}."
     if exams is False and recipe["patch_share"] < 1:
         yield f"Each step saw a random {recipe['patch_share']:.0%} of an image's patches."
 
 
-def _training(record: Record) -> Iterator[str]:
+def _start(record: Record) -> Iterator[str]:
     settings, recipe = record["settings"], record["recipe"]
-    start = "pretrained" if settings["pretrained"] else "random"
-    yield f"Training started from {start} weights{' and changed only the classifier' * recipe['frozen']}."
+    start = f"the pretrained weights of {settings['model']}" if settings["pretrained"] else "random weights"
+    early = settings["pretrained"] and recipe["freeze_early"]
+    kept = " and changed only the classifier" if recipe["frozen"] else " and left the first layers as they were" * early
+    yield f"Training started from {start}{kept}."
     if settings["teacher"]:
         extra = ", which also labelled further images" if settings["unlabelled"] else ""
         yield f"The model was distilled from the teacher {settings['teacher']}{extra}."
+
+
+def _training(record: Record) -> Iterator[str]:
+    settings, recipe = record["settings"], record["recipe"]
     rate = f"learning rate {recipe['lr']:g}"
     rate += f" ({recipe['head_lr']:g} for the classifier)" if recipe["head_lr"] else ""
     rate += " after a warm-up and before a linear decay" if recipe["schedule"] else ""
@@ -96,6 +108,10 @@ def _training(record: Record) -> Iterator[str]:
     ]
     epochs, optimiser = _some(len(record["history"]), "epoch"), _OPTIMISERS[recipe["optimizer"]]
     yield f"We minimised cross-entropy for {epochs} with {optimiser}: {', '.join(details)}, seed {settings['seed']}."
+    if record["precision"] == "float32":
+        yield "Training and scoring ran in float32."
+    else:
+        yield f"Training ran in {record['precision']} mixed precision, and scoring in float32."
     if recipe["balance"]:
         yield "Batches drew each class equally often."
     if recipe["class_weights"]:
@@ -144,5 +160,5 @@ def _statistics(record: Record) -> Iterator[str]:
 
 def methods(record: Record) -> str:
     """Of a run's record, or of an evaluation's, which has no `settings`."""
-    steps = [_task, *([_splits, _training] if "settings" in record else []), _decision, _statistics]
+    steps = [_task, *([_splits, _start, _training] if "settings" in record else []), _decision, _statistics]
     return " ".join(sentence for step in steps for sentence in step(record))

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.columns import categories
+from ..data.names import natural
 from ..errors import InputError
 from .estimators import AveragePrecision, CalibrationError, Estimator, Mean, Ranking, Ratio, RocArea, bins_of
 from .predictions import Predictions
@@ -95,7 +97,7 @@ def score(predictions: Predictions, intervals: bool = False) -> dict[str, Any]:
 
 
 def subgroup_scores(predictions: Predictions, by: Sequence[str]) -> dict[str, dict[str, dict[str, Any]]]:
-    """Scores with intervals for each value of each column in `by`."""
+    """Scores with intervals for each value of each column in `by`. Spellings of one value count together."""
     if not predictions.per_patient:  # then no subgroup is either: its column could follow the label
         predictions = dataclasses.replace(predictions, patients=None)
     subgroups = {}
@@ -103,11 +105,10 @@ def subgroup_scores(predictions: Predictions, by: Sequence[str]) -> dict[str, di
         if name not in predictions.columns:
             known = ", ".join(map(repr, predictions.columns)) or "no columns beside its images and labels"
             raise InputError(f"there is no column {name!r} to score by. The data has {known}.")
-        values, numbers = np.unique_inverse(predictions.columns[name])
+        values, numbers = np.unique_inverse(categories(list(map(str, predictions.columns[name]))))
         parts = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum()[:-1])
-        subgroups[name] = {
-            str(value): score(predictions.take(rows), intervals=True) for value, rows in zip(values, parts, strict=True)
-        }
+        ordered = sorted(zip(values.tolist(), parts, strict=True), key=lambda part: natural(part[0]))
+        subgroups[name] = {value: score(predictions.take(rows), intervals=True) for value, rows in ordered}
     return subgroups
 
 

@@ -2,7 +2,8 @@
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,16 @@ def pooled(parts: Sequence[Predictions]) -> Predictions:
     return dataclasses.replace(first, **joined, columns=columns)
 
 
+def _clashes(name: str, taken: Collection[str], kind: str) -> bool:
+    """Behind suffixes too, so that adding one can be undone."""
+    return any(name == own or re.fullmatch(rf"{re.escape(own)}( \({kind}\))+", name) for own in taken if own in name)
+
+
+def headings(names: Iterable[str], taken: Collection[str], kind: str) -> list[str]:
+    """The user's names as headings that differ from those `taken`, as in `label (class)` or `id (data)`."""
+    return [f"{name} ({kind})" if _clashes(name, taken, kind) else name for name in map(encodable, names)]
+
+
 def _rows(split: str, part: Predictions, columns: Sequence[str]) -> Iterator[list[Any]]:
     def cells(values: np.ndarray | None) -> list[Any]:
         return [""] * len(part) if values is None else values.tolist()
@@ -106,9 +117,10 @@ def _rows(split: str, part: Predictions, columns: Sequence[str]) -> Iterator[lis
 def save_predictions(path: Path, parts: Mapping[str, Predictions]) -> None:
     """`parts` go by the name of their split. Numbers keep every digit, so that the scores can be computed again."""
     columns = list(dict.fromkeys(name for part in parts.values() for name in part.columns))
+    leading = [*_LEADING, *headings(next(iter(parts.values())).classes, _LEADING + _TRAILING, "class")]
 
     def rows() -> Iterator[list[Any]]:
-        yield [*_LEADING, *next(iter(parts.values())).classes, *columns, *_TRAILING]
+        yield [*leading, *headings(columns, leading + _TRAILING, "data"), *_TRAILING]
         for split, part in parts.items():
             yield from _rows(split, part, columns)
 
@@ -116,7 +128,7 @@ def save_predictions(path: Path, parts: Mapping[str, Predictions]) -> None:
 
 
 def read_predictions(folder: str | os.PathLike[str], split: str = "test") -> Predictions:
-    """From a run folder or an evaluation folder. Columns are found by place, as a class may be called "label"."""
+    """From a run folder or an evaluation folder."""
     folder = Path(folder).expanduser()
     found = [folder / name for name in _RECORDS if (folder / name).is_file()]
     if not found:
@@ -128,8 +140,9 @@ def read_predictions(folder: str | os.PathLike[str], split: str = "test") -> Pre
         positive = None if name is None else classes.index(name)
     header, *rows = read_csv(path) or [[]]
     end = len(_LEADING) + len(classes)
-    old = len(header) == end
-    if header[:end] != [*_LEADING, *map(encodable, classes)] or not (old or header[end:][-3:] == _TRAILING):
+    old, stored = len(header) == end, list(map(encodable, classes))
+    leading = _LEADING + (stored if old else headings(classes, _LEADING + _TRAILING, "class"))
+    if header[:end] != leading or not (old or header[end:][-3:] == _TRAILING):
         raise InputError(f"{path}: does not have the columns that were written with {found[0].name}.")
     for number, row in enumerate(rows, 2):
         if len(row) != len(header):
@@ -138,7 +151,7 @@ def read_predictions(folder: str | os.PathLike[str], split: str = "test") -> Pre
         raise InputError(f"{path}: has no {split} rows.")
     cells = list(zip(*rows, strict=True))
     _, folds, ids, patients, truths, calls = cells[: len(_LEADING)]
-    numbers = {name: label for label, name in enumerate(header[len(_LEADING) : end])}
+    numbers = {name: label for label, name in enumerate(stored)}
     with blame(path, "has an unknown class, or text in place of a number"):
         labels, called = (np.array([numbers[name] for name in names]) for names in (truths, calls))
         probabilities = np.array(cells[len(_LEADING) : end], float).T.copy()
@@ -149,6 +162,10 @@ def read_predictions(folder: str | os.PathLike[str], split: str = "test") -> Pre
         thresholds = np.full(len(rows), record["threshold"])
         if any(folds):
             thresholds = _implied_thresholds(probabilities[:, positive], called == positive, np.array(folds))
+    own = [
+        name.removesuffix(" (data)") if _clashes(name, leading + _TRAILING, "data") else name
+        for name in header[end : -len(_TRAILING)]
+    ]
     return Predictions(
         classes=classes,
         ids=list(ids),
@@ -160,7 +177,7 @@ def read_predictions(folder: str | os.PathLike[str], split: str = "test") -> Pre
         positive=positive,
         thresholds=thresholds,
         folds=np.array(folds) if any(folds) else None,
-        columns={header[at]: np.array(cells[at]) for at in range(end, len(header) - len(_TRAILING))},
+        columns={name: np.array(cells[at]) for at, name in enumerate(own, end)},
     )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...errors import InputError
 from ...specs import Columns, parse_region
-from ..columns import SIDES, heading, part_named, patient_id, split_column, value
+from ..columns import SIDES, heading, part_named, role_cells, split_column, value
 from ..media.clips import is_clip
 from ..names import listed, natural, unified
 from ..readers.image_sheets import file_finder
@@ -42,8 +42,14 @@ def is_manifest(sheet: Sheet, columns: Columns) -> bool:
     return any(map(is_clip, filter(None, map(file_finder(sheet.path.parent), cells[:: len(cells) // _PROBED + 1]))))
 
 
-def read_manifest(path: Path, labelled: bool | None = True, columns: Columns = Columns()) -> list[Exam]:  # noqa: B008
-    return sheet_exams(read_sheet(path, columns, ["patient", "label"] if labelled else ["patient"]), labelled)
+def read_manifest(
+    path: Path,
+    labelled: bool | None = True,
+    columns: Columns = Columns(),  # noqa: B008 (frozen)
+    missing_ok: bool = False,
+) -> list[Exam]:
+    sheet = read_sheet(path, columns, ["patient", "label"] if labelled else ["patient"])
+    return sheet_exams(sheet, labelled, missing_ok)
 
 
 def _by_role(sheet: Sheet, labelled: bool | None) -> tuple[dict[str, list[str]], list[str]]:
@@ -65,7 +71,7 @@ def _by_role(sheet: Sheet, labelled: bool | None) -> tuple[dict[str, list[str]],
         for role in ("patient", "exam", "view", "label", "split", "roi")
     }
     cells |= {"label": blank, "split": blank} if labelled is False else {}
-    cells = {role: unified(list(map(patient_id if role == "patient" else value, own))) for role, own in cells.items()}
+    cells = {role: role_cells(role, own) for role, own in cells.items()}
     cells["path"] = sheet.table[roles["image"]]
     if "view" not in roles:
         cells["view"] = cells["path"]
@@ -77,8 +83,11 @@ def _by_role(sheet: Sheet, labelled: bool | None) -> tuple[dict[str, list[str]],
     return cells, [name for name in sheet.table if name not in (*roles.values(), *box)]
 
 
-def sheet_exams(sheet: Sheet, labelled: bool | None) -> list[Exam]:
-    """Exams and their views in natural order. Labels are required, ignored (False) or taken if present (None)."""
+def sheet_exams(sheet: Sheet, labelled: bool | None, missing_ok: bool = False) -> list[Exam]:
+    """Exams and their views in natural order. Labels are required, ignored (False) or taken if present (None).
+
+    With `missing_ok`, a clip that does not exist fails only when its exam is read.
+    """
     cells, others = _by_role(sheet, labelled)
     required = [
         "patient",
@@ -87,7 +96,8 @@ def sheet_exams(sheet: Sheet, labelled: bool | None) -> list[Exam]:
         *(role for role in ("label", "split") if any(cells[role]) or (labelled and role == "label")),
     ]
     rows = [(line, {role: own[at] for role, own in cells.items()}) for at, line in enumerate(sheet.lines)]
-    find, places = file_finder(sheet.path.parent), {line: at for at, line in enumerate(sheet.lines)}
+    finder, places = file_finder(sheet.path.parent), {line: at for at, line in enumerate(sheet.lines)}
+    find = (lambda cell: finder(cell) or sheet.path.parent / cell) if missing_ok else finder
     problems = [f"line {line}: {problem}" for line, row in rows for problem in _tidy(row, find, required)]
     exams: dict[tuple[str, str], list[Row]] = collections.defaultdict(list)
     for line, row in sorted(

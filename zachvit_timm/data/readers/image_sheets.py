@@ -46,32 +46,34 @@ def file_finder(folder: Path) -> Callable[[str], Path | None]:
     return find
 
 
-def _files(sheet: Sheet, labels: Sequence[str] | None) -> dict[int, Path]:
-    """The file of each row that names one. Rows without a label will be left out, so theirs need not exist."""
-    find, files, problems = file_finder(sheet.path.parent), {}, []
-    for row, cell in enumerate(sheet.table[sheet.roles["image"]]):
-        if value(cell):
-            found = find(cell)
-            files[row] = found or sheet.path.parent / cell
-            if not found and (labels is None or labels[row]):
-                problems.append(f"line {sheet.lines[row]}: {cell} does not exist, or is the name of several files")
-    sheet.refuse(problems)
-    return files
+def named_files(sheet: Sheet) -> dict[int, tuple[str, Path | None]]:
+    """For each row that names a file: its id, and that file if it can be found."""
+    find, cells = file_finder(sheet.path.parent), enumerate(sheet.table[sheet.roles["image"]])
+    return {row: (cell.replace("\\", "/"), find(cell)) for row, cell in cells if value(cell)}
+
+
+def not_found(sheet: Sheet, row: int) -> str:
+    cell = sheet.table[sheet.roles["image"]][row]
+    return f"line {sheet.lines[row]}: {cell} does not exist, or is the name of several files"
 
 
 def sheet_listing(sheet: Sheet, labelled: bool, part: str = "", prefix: str = "") -> Listing:
+    """Rows without a label will be left out, so their files need not exist."""
     cells, others = table_cells(sheet.table, sheet.roles, part, sheet.path)
-    found = _files(sheet, cells.get("label") if labelled else None)
-    cells, others = (
-        {name: [column[row] for row in found] for name, column in table.items()} for table in (cells, others)
+    named, labels = named_files(sheet), cells.get("label") if labelled else None
+    sheet.refuse(
+        [not_found(sheet, row) for row, (_, file) in named.items() if not file and (not labels or labels[row])]
     )
-    files, typed = list(found.values()), sheet.table[sheet.roles["image"]]
+    cells, others = (
+        {name: [column[row] for row in named] for name, column in table.items()} for table in (cells, others)
+    )
+    files = [file or sheet.path.parent / name for name, file in named.values()]
     if "label" in cells and not any(cells.get("patient", ())) and "video" not in cells:
         videos = video_folders([file.parts for file in files], cells["label"], cells.get("split", [""] * len(files)))
         cells |= {"video": videos} if len(set(videos)) >= _FEWEST_VIDEOS else {}
     return Listing(
         str(sheet.path),
-        [prefix + typed[row].replace("\\", "/") for row in found],
+        [prefix + name for name, _ in named.values()],
         lambda rows: (files[row] for row in rows),
         cells,
         others,

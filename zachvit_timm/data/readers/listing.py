@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import InputError
 from ...specs import Layout
-from ..columns import part_named, patient_id, split_column, value
+from ..columns import part_named, role_cells, split_column
 from ..identity import Look
 
 
@@ -37,7 +37,7 @@ def table_cells(
     """A table's cells by role, and its other columns. `part` is the split that the table's own name gives."""
     used = {role: roles[role] for role in ("label", "patient", "video") if role in roles}
     used |= {"split": name} if (name := split_column(table, roles)) else {}
-    cells = {role: list(map(patient_id if role == "patient" else value, table[name])) for role, name in used.items()}
+    cells = {role: role_cells(role, table[name]) for role, name in used.items()}
     if part:  # the Hub calls a lone table "train", whatever its rows say
         for cell in cells.get("split", ()) if part != "train" else ():
             if cell and part_named(cell) != part_named(part):

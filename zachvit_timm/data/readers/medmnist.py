@@ -6,16 +6,21 @@ import http.client
 import os
 import re
 import tomllib
+import urllib.error
 import urllib.request
+from http import HTTPStatus
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from ...errors import InputError
 from ...progress import track
-from ...storage import cache_folder, replacing
+from ...storage import cache_folder
 
 _PUBLISHER = "https://zenodo.org/records/10519652/files"
+_BROKEN = OSError, http.client.HTTPException
 
 
 @functools.cache
@@ -55,9 +60,12 @@ def fetch(name: str, size: str | None) -> Path:
                 raise InputError(f"{candidate}: its MD5 is not {checksum}. Delete it, or replace it with {url}.")
             return candidate
     try:
-        _download(url, path, checksum)
-    except (OSError, http.client.HTTPException) as error:
-        raise InputError(f"{name}: the download failed ({error}). Get {url} and save it as {path}.") from error
+        with filelock.FileLock(path.with_name(f".{file}.lock")):
+            if not path.is_file():  # or the process that held the lock has downloaded it
+                _download(url, path, checksum)
+    except _BROKEN as error:
+        again = "Repeat the command to go on from there, or get" if _size(_partial(path)) else "Get"
+        raise InputError(f"{name}: the download failed ({error}). {again} {url} and save it as {path}.") from error
     return path
 
 
@@ -66,15 +74,51 @@ def _matches(path: Path, checksum: str) -> bool:
         return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == checksum
 
 
+def _partial(path: Path) -> Path:
+    return path.with_name(f"{path.name}.part")
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
 def _download(url: str, path: Path, checksum: str) -> None:
+    """A broken connection is made again for as long as each brings more. What has arrived outlives a failure."""
     if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "true", "yes", "on"):
         raise OSError("HF_HUB_OFFLINE is set")
-    with replacing(path) as scratch, urllib.request.urlopen(url, timeout=30) as response:
-        with (
-            scratch.open("wb") as file,
-            track(None, path.name, total=response.length, unit="B", unit_scale=True) as bar,
-        ):
-            while chunk := response.read(1 << 20):
-                bar.update(file.write(chunk))
-        if not _matches(scratch, checksum):
-            raise OSError("the file that arrived has the wrong checksum")
+    partial = _partial(path)
+    while True:
+        before = _size(partial)
+        try:
+            _complete(url, partial)
+            break
+        except _BROKEN:
+            if _size(partial) <= before:
+                raise
+    if not _matches(partial, checksum):
+        partial.unlink()
+        raise OSError("the file that arrived has the wrong checksum")
+    partial.replace(path)
+
+
+def _complete(url: str, partial: Path) -> None:
+    """Ask for the bytes that `partial` lacks. A server that knows no ranges sends them all."""
+    start = _size(partial)
+    request = urllib.request.Request(url, headers={"Range": f"bytes={start}-"} if start else {})
+    try:
+        response = urllib.request.urlopen(request, timeout=30)
+    except urllib.error.HTTPError as error:
+        if start and error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it lacks none
+            return
+        raise
+    start *= response.status == HTTPStatus.PARTIAL_CONTENT
+    total = response.length and start + response.length
+    with (
+        response,
+        partial.open("ab" if start else "wb") as file,
+        track(None, partial.stem, initial=start, total=total, unit="B", unit_scale=True) as bar,
+    ):
+        while chunk := response.read1(1 << 20):
+            bar.update(file.write(chunk))
+    if response.length:
+        raise OSError(f"the connection closed after {_size(partial):,} of {total:,} bytes")
