@@ -2,8 +2,9 @@
 
 python benchmarks/copies.py NAME=DATA...
 
-A match between two images of a set is listed with the correlation of their fine detail at full size, which the
-thumbnails never saw. Distinct images have none to speak of, so a match below 0.5 is counted as a mistake.
+A match between two images of a set is checked by the correlation of their fine detail at full size, which the
+thumbnails never saw, at the best shift of up to eight pixels. A match is doubtful if that is no higher than in 99% of
+200 random pairs of one class.
 """
 
 import argparse
@@ -24,6 +25,7 @@ def as_jpeg(image, quality):
     return Image.open(buffer)
 
 
+SHIFTS = range(-8, 9)
 CONVERSIONS = {
     "jpeg_90": lambda image: as_jpeg(image, 90),
     "jpeg_75": lambda image: as_jpeg(image, 75),
@@ -42,11 +44,28 @@ def images(samples, rows):
 
 
 def detail_correlation(first, second):
-    def detail(image):
+    def spectrum(image):
         grey = image.convert("L").resize(first.size)
-        return (np.float32(grey) - np.float32(grey.filter(ImageFilter.GaussianBlur(2)))).ravel()
+        detail = np.float32(grey) - np.float32(grey.filter(ImageFilter.GaussianBlur(2)))
+        detail -= detail.mean()
+        return np.fft.rfft2(detail / max(np.linalg.norm(detail), 1e-6))
 
-    return float(np.corrcoef(detail(first), detail(second))[0, 1])
+    by_shift = np.fft.irfft2(spectrum(first) * spectrum(second).conj(), first.size[::-1])
+    return float(by_shift[np.ix_(SHIFTS, SHIFTS)].max())
+
+
+def correlations(samples, pairs):
+    shown = images(samples, np.ravel(pairs))
+    return sorted(detail_correlation(shown[a], shown[b]) for a, b in pairs)
+
+
+def unrelated_pairs(samples, rng):
+    def partner(row):
+        return rng.choice(
+            np.flatnonzero((samples.labels == samples.labels[row]) & (samples.groups != samples.groups[row]))
+        )
+
+    return [(row, partner(row)) for row in rng.permutation(len(samples))[:200]]
 
 
 def measure(data):
@@ -54,8 +73,8 @@ def measure(data):
     marks = flattened(samples.looks)[1]
     pairs = np.unique(np.sort(copies(marks, marks), 1), axis=0)
     pairs = pairs[samples.keys[pairs[:, 0]] != samples.keys[pairs[:, 1]]]
-    shown = images(samples, pairs.ravel())
-    correlations = sorted(detail_correlation(shown[a], shown[b]) for a, b in pairs)
+    matched = correlations(samples, pairs)
+    chance = float(np.quantile(correlations(samples, unrelated_pairs(samples, np.random.default_rng(1))), 0.99))
     probe, found = images(samples, np.random.default_rng(0).permutation(len(samples))[:200]), {}
     for name, convert in CONVERSIONS.items():
         converted = [mark(pixel_key(np.asarray(image)), image) for image in map(convert, probe.values())]
@@ -65,8 +84,9 @@ def measure(data):
         "images": len(samples),
         "identical": len(samples) - len(set(samples.keys)),
         "near_pairs": len(pairs),
-        "mistaken_pairs": sum(value < 0.5 for value in correlations),
-        "lowest_correlations": correlations[:5],
+        "doubtful_pairs": sum(value <= chance for value in matched),
+        "lowest_correlations": matched[:5],
+        "chance_correlation": chance,
         "repeats_across_splits": make_split(samples, 0).repeats,
         "found": found,
     }

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from measuring import save
 
-from zachvit_timm.data.opening import open_source
-from zachvit_timm.data.pixels import decoder
+from zachvit_timm.data.pixel_cache import PixelCache
+from zachvit_timm.data.samples import open_samples
 from zachvit_timm.engine import load_model
 from zachvit_timm.inference.forward import logits
 from zachvit_timm.inference.relevance import log_odds, relevance
@@ -17,10 +17,9 @@ SHARES = (0, 0.05, 0.1, 0.2, 0.4)
 
 def deletion_curves(model, data, count=100):
     """The mean log-odds of the predicted class after removing each share of the patches."""
-    trained, source, curves = load_model(model), open_source(data), {"top": [], "random": []}
-    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(source.parts == "test"))[:count])
-    decoded, generator = decoder(source, trained.preprocess), torch.Generator().manual_seed(0)
-    decoded.load(rows)
+    trained, samples, curves = load_model(model), open_samples(data, only="test"), {"top": [], "random": []}
+    rows = np.sort(np.random.default_rng(0).permutation(len(samples))[:count])
+    decoded, generator = PixelCache()(samples, trained.preprocess, rows), torch.Generator().manual_seed(0)
     for pixels in decoded.take(rows):
         target = int(logits(trained, pixels[None]).argmax())
         ranks = relevance(trained, pixels, target).flatten().argsort(descending=True).argsort()

@@ -12,6 +12,7 @@ COUNTS = {"train": 89_996, "val": 10_004, "test": 7_180}
 
 def generate(path):
     """Deflated, as the real file is, so that no row can be reached without unpacking those before it."""
+    rng = np.random.default_rng(0)
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for split, count in COUNTS.items():
             labels = np.arange(count, dtype=np.int64)[:, None] % 9
@@ -20,8 +21,9 @@ def generate(path):
             with archive.open(f"{split}_images.npy", "w", force_zip64=True) as member:
                 header = {"descr": "|u1", "fortran_order": False, "shape": (count, 224, 224, 3)}
                 np.lib.format.write_array_header_1_0(member, header)
-                for label in labels.ravel().tolist():
-                    member.write(bytes([25 * label]) * (224 * 224 * 3))
+                for label in labels.ravel().tolist():  # a mosaic, so that no image is a copy of another
+                    cells = rng.integers(20 * label, 20 * label + 80, (8, 8), np.uint8)
+                    member.write(cells.repeat(28 * 3, 1).repeat(28, 0).tobytes())
 
 
 if __name__ == "__main__":
