@@ -7,7 +7,7 @@ import pytest
 from helpers import picture, write_dicom
 from PIL import Image
 
-from zachvit_timm.data.identity import copies, mark, pixel_key
+from zachvit_timm.data.identity import Mark, copies, mark, pixel_key
 from zachvit_timm.data.samples import open_samples
 from zachvit_timm.data.splits import make_split
 from zachvit_timm.data.store import SharedStore
@@ -44,6 +44,22 @@ def test_images_that_only_look_alike_are_not_copies(side, shape):
     base[: side // 2] += shape
     alike = marks(Image.fromarray(rng.normal(base, 20).clip(0, 255).astype(np.uint8)) for _ in range(12))
     assert all(first == second for first, second in copies(alike, alike))
+
+
+def test_any_two_signs_make_a_copy_and_one_does_not():
+    def matches(contrast, gap, spread):
+        """A thumbnail `gap` grey levels off the first of eight, which differ from each other by about `spread`."""
+        rng = np.random.default_rng(0)
+        base, *noises = rng.choice([-1, 1], (10, 256))
+        known = [128 + contrast * base + spread * bool(at) * noise for at, noise in enumerate(noises[:8])]
+        *known, new = (
+            Mark(str(at), np.uint8(p).tobytes(), 32) for at, p in enumerate([*known, known[0] + gap * noises[8]])
+        )
+        return [0, 0] in copies([new], known).tolist()
+
+    # At 32 px, compression explains 2.6 grey levels.
+    assert matches(50, 2, 3) and matches(10, 2, 20) and matches(90, 5, 30)
+    assert not (matches(10, 2, 3) or matches(90, 5, 8) or matches(10, 5, 30))
 
 
 def test_subfolders_are_groups_unless_they_only_wrap_or_restart(tmp_path):

@@ -34,6 +34,7 @@ def read(tmp_path):
         CLEAN.replace("s/", "").replace(".png", ""),
         CLEAN.replace("ok", '"wet, then\ndry"'),
         CLEAN.replace("ok", '5" probe'),
+        CLEAN.replace("a,1", "A.,1"),
         CLEAN.replace("notes", "diagnosis") + "Total: 4\n",
     ],
 )
@@ -94,3 +95,8 @@ def test_metadata_takes_what_it_lacks_from_the_folders(read, tmp_path):
 
 def test_a_minus_is_a_class_beside_a_plus(read):
     assert read(CLEAN.replace(",a,", ",+,").replace(",b,", ",-,")).classes == ("+", "-")
+
+
+def test_metadata_without_class_folders_needs_a_label_column(read):
+    with pytest.raises(InputError, match=r"metadata\.csv: has no label column, only .*'finding'.*--label-column"):
+        read(CLEAN.replace("label", "finding"), "metadata.csv")

@@ -114,3 +114,13 @@ def test_real_stills(real_data, tmp_path):
     )
     assert len({(row["patient"], row["fold"]) for row in held_out(tmp_path / "run")}) == 100
     assert record["test"]["roc_auc"] > 0.75
+
+
+def test_a_hot_pixel_does_not_hurt_the_released_model(real_data, tmp_path):
+    for file in (real_data / "breast/test").glob("*/*"):
+        pixels = np.uint16(np.rint(np.asarray(Image.open(file).convert("L")) * (4095 / 255)))
+        pixels[5, 5] = 65535
+        (tmp_path / file.parent.name).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / file.parent.name / f"{file.stem}.png")
+    plain, hot = (evaluate("zachvit.breast", data)["roc_auc"] for data in (real_data / "breast", tmp_path))
+    assert hot == pytest.approx(plain, abs=0.005)

@@ -54,9 +54,19 @@ def value(cell: object) -> str:
 
 
 def categories(cells: Sequence[str]) -> list[str]:
-    """A column of classes, sites or the like, each in its commonest spelling. Beside `+`, `-` is one of them."""
-    signs = "+" in cells
-    return unified([cell if signs and cell == "-" else value(cell) for cell in cells])
+    """A column of classes, sites or the like, each in its commonest spelling.
+
+    Beside `+`, `-` is one of them. Beside `benign`, `benign.` is a slip.
+    """
+    typed = set(cells)
+    known = set(map(canonical, typed))
+
+    def meant(cell: str) -> str:
+        bare = cell.rstrip(".,;\0")
+        return cell if cell == "-" and "+" in typed else value(bare if canonical(bare) in known else cell)
+
+    meanings = {cell: meant(cell) for cell in typed}
+    return unified([meanings[cell] for cell in cells])
 
 
 def patient_id(cell: object) -> str:

@@ -104,3 +104,10 @@ def test_other_columns_are_carried_and_never_taken_for_a_region(read):
     exams = read("\n".join(map(",".join, lines)))
     assert exams == read(CLEAN)
     assert [exam.others for exam in exams] == [{"region": "upper / lower", "left": "y"}, {"region": "", "left": "n"}]
+
+
+def test_a_row_of_totals_is_left_out_but_a_forgotten_clip_is_not(read, caplog):
+    assert read(CLEAN + "Total,4,,\n") == read(CLEAN) and "m.csv: line 6 names no clip" in caplog.text
+    for row in ("007,3,,\n", "8,1,,normal\n"):
+        with pytest.raises(InputError, match="line 6: the path is missing"):
+            read(CLEAN + row)

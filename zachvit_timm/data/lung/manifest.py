@@ -1,6 +1,7 @@
 """A manifest, checked as a whole, to its exams."""
 
 import collections
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -83,6 +84,18 @@ def _by_role(sheet: Sheet, labelled: bool | None) -> tuple[dict[str, list[str]],
     return cells, [name for name in sheet.table if name not in (*roles.values(), *box)]
 
 
+def _clip_rows(sheet: Sheet, cells: Mapping[str, Sequence[str]]) -> list[Row]:
+    """A row with no clip, no label and no other row's patient, such as one of totals or units, is left out."""
+    rows = [(line, {role: own[at] for role, own in cells.items()}) for at, line in enumerate(sheet.lines)]
+    patients = {row["patient"] for _, row in rows if value(row["path"])}
+    idle = {line for line, row in rows if not (value(row["path"]) or row["label"] or row["patient"] in patients)}
+    if not patients:
+        raise InputError(f"{sheet.path}: names no clips.")
+    for line in sorted(idle):
+        logging.getLogger(__name__).warning("%s: line %d names no clip, and is left out.", sheet.path, line)
+    return [(line, row) for line, row in rows if line not in idle]
+
+
 def sheet_exams(sheet: Sheet, labelled: bool | None, missing_ok: bool = False) -> list[Exam]:
     """Exams and their views in natural order. Labels are required, ignored (False) or taken if present (None).
 
@@ -95,7 +108,7 @@ def sheet_exams(sheet: Sheet, labelled: bool | None, missing_ok: bool = False) -
         "path",
         *(role for role in ("label", "split") if any(cells[role]) or (labelled and role == "label")),
     ]
-    rows = [(line, {role: own[at] for role, own in cells.items()}) for at, line in enumerate(sheet.lines)]
+    rows = _clip_rows(sheet, cells)
     finder, places = file_finder(sheet.path.parent), {line: at for at, line in enumerate(sheet.lines)}
     find = (lambda cell: finder(cell) or sheet.path.parent / cell) if missing_ok else finder
     problems = [f"line {line}: {problem}" for line, row in rows for problem in _tidy(row, find, required)]

@@ -93,6 +93,8 @@ def metadata_listing(root: Path, sheets: Sequence[Path], columns: Columns, label
     files, cells = list(listing.read(np.arange(len(listing.ids)))), dict(listing.cells)
     paths = [tuple(map(file_text, Path(os.path.relpath(file, root)).parts)) for file in files]
     if labelled and "label" not in cells:
+        if len({next((step for step in path[:-1] if not part_named(step)), "") for path in paths} - {""}) < 2:
+            read_sheet(sheets[0], columns, ["label"])  # no class folders either: this says which columns there are
         cells = tree_cells(root, paths, labelled) | cells
     elif "split" not in cells:
         cells["split"] = [next(filter(None, map(part_named, path[:-1])), "") for path in paths]
