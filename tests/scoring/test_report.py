@@ -50,7 +50,7 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
     kept = ("format_version", "parameters", "input_size", "test", "subgroups", "versions")
     record = {key: run_record(test)[key] for key in kept} | {"model": "runs/first", "threshold": None}
     record["data"] = {"classes": ["a", "b"], "positive_class": None, "summary": [], "left_out": {}}
-    record["data"] |= {"grouping": "copies", "class_map": {"ill": "b"}}
+    record["data"] |= {"grouping": "copies", "exams": False, "class_map": {"ill": "b"}}
     save_report(tmp_path, test, record, lambda row: pytest.fail("there is no error to show"))
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "We evaluated the model runs/first" in page and "ill as b" in page and "--positive-class" in page
@@ -80,7 +80,7 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
             "left the first layers",
             "random weights",
         ),
-        ({"recipe": {"freeze_early": True, "colour": 0.4}}, "changes of colour, brightness and", "first layers"),
+        ({"recipe": {"freeze_early": True, "colour": 0.4}}, "hue and saturation", "first layers"),
         ({"precision": "bfloat16"}, "Training ran in bfloat16 mixed precision", "Training and scoring"),
     ],
 )

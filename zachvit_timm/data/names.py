@@ -58,7 +58,8 @@ def match_classes(names: Sequence[str], classes: Sequence[str], origin: object) 
     """Where each of `names` stands among `classes`."""
     index = {canonical(name): at for at, name in enumerate(classes)}
     if unknown := [name for name in names if canonical(name) not in index]:
-        raise InputError(f"{origin}: the class {listed(unknown)} is not among {listed(classes)}.")
+        named = f"class {listed(unknown)} is" if len(unknown) == 1 else f"classes {listed(unknown)} are"
+        raise InputError(f"{origin}: the {named} not among {listed(classes)}.")
     return np.array([index[canonical(name)] for name in names], np.int64)
 
 

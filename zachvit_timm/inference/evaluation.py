@@ -124,6 +124,7 @@ def evaluate(
         from ..scoring.report import save_report  # matplotlib is slow to load
 
         facts = {"classes": list(trained.classes), "positive_class": trained.positive_class, "summary": summary}
+        facts |= {"exams": samples.exams}
         record = {
             "format_version": FORMAT_VERSION,
             "model": _model_name(model, trained),

@@ -19,7 +19,7 @@ def _some(count: int, noun: str) -> str:
 
 
 def _sample(record: Record) -> str:
-    return {True: "exam", False: "image", None: "sample"}[record["data"].get("exams")]
+    return "exam" if record["data"]["exams"] else "image"
 
 
 def model_name(record: Record) -> str:
@@ -70,19 +70,19 @@ def _splits(record: Record) -> Iterator[str]:
 
 
 def _augmentation(record: Record) -> Iterator[str]:
-    recipe, exams = record["recipe"], record["data"].get("exams")
+    recipe, exams = record["recipe"], record["data"]["exams"]
     if exams:
         layout = recipe["layout"]["kind"]
         yield f"Each exam became one image in the {layout} layout, with the SSDA regime {recipe['ssda']} in training."
     if not recipe["augment"]:
-        yield f"We used no {'other ' if exams else 'geometric or intensity ' if exams is None else ''}augmentation."
+        yield f"We used no {'other ' * exams}augmentation."
         return
     changes = ["left-right mirroring"] if recipe["mirror"] else []
-    changes += ["rotation", "zoom", "shifts"] if exams is False else []
-    colour = ["colour"] if exams is False and recipe["colour"] and record["input_size"][0] == 3 else []
-    changes += [f"changes of {_listed([*colour, 'brightness', 'contrast'])}"]
-    yield f"Augmentation included random {_listed(changes)}."
-    if exams is False and recipe["patch_share"] < 1:
+    changes += [] if exams else ["rotation", "zoom", "shifts"]
+    yield f"Augmentation included random {_listed([*changes, 'changes of brightness and contrast'])}."
+    if not exams and recipe["colour"] and record["input_size"][0] == 3:
+        yield "Any colour in an image was also changed at random in hue and saturation."
+    if not exams and recipe["patch_share"] < 1:
         yield f"Each step saw a random {recipe['patch_share']:.0%} of an image's patches."
 
 
