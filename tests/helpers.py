@@ -1,6 +1,7 @@
 """Small generated data."""
 
 import numpy as np
+import openpyxl
 import pydicom
 from PIL import Image
 
@@ -52,3 +53,20 @@ def write_cohort(folder, views=(1, 2, 3, 4) * 4):
             lines.append(f"{patient:03},{view + 1},{patient}_{view}.dcm,{'abnormal' if abnormal else 'normal'}")
     (folder / "exams.csv").write_text("\n".join(lines) + "\n")
     return folder / "exams.csv"
+
+
+def write_study(folder, images, labels, names=("nevus", "melanoma"), sheet=None):
+    """PNG and DICOM stills in turn. Two rows in a row are one patient's."""
+    book, sheet = openpyxl.Workbook(), sheet or folder / "study.xlsx"
+    book.active.append(["file", "label", "PatientID", "site"])
+    for at, (image, label) in enumerate(zip(images, labels, strict=True)):
+        path = folder / f"{at}.{('png', 'dcm')[at % 2]}"
+        write_dicom(path, np.asarray(image)) if at % 2 else image.save(path)
+        book.active.append([path.relative_to(sheet.parent).as_posix(), names[label], f"P{at // 2}", "ABC"[at // 4 % 3]])
+    book.save(sheet)
+    return sheet
+
+
+def made_up_study(folder, seed, **options):
+    rng, labels = np.random.default_rng(seed), np.arange(60) // 2 % 2
+    return write_study(folder, [picture(110 + 15 * label, rng).convert("L") for label in labels], labels, **options)

@@ -22,7 +22,14 @@ def run_record(test, **changes):
     record["data"] |= {"classes": test.classes, "positive_class": positive, "validation": 4, "exams": False}
     record["data"] |= {"summary": ["Some images."], "left_out": {}, "grouping": "patients", "given_splits": []}
     record["settings"] |= {"folds_by": None, "validation_in_shots": False, "by": list(test.columns)}
-    record["recipe"] |= {"mirror": True, "colour": 0.0, "freeze_early": False}
+    record["recipe"] |= {
+        "mirror": True,
+        "colour": 0.0,
+        "freeze_early": False,
+        "degrees": 20,
+        "zoom": 0.15,
+        "contrast": 0.1,
+    }
     record["precision"] = "float32"
     record |= {"test": score(test, intervals=True), "subgroups": subgroup_scores(test, list(test.columns))}
     for key, value in changes.items():
@@ -66,7 +73,8 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
         ({"data": {"given_splits": ["test"]}}, "test split came with the data. We drew the validation split", "splits"),
         ({"folds": [{}] * 3}, "3-fold cross-validation, keeping patients together", "0.475"),
         ({"folds": [{}] * 3, "settings": {"folds_by": "site"}}, "one value of site at a time", "3-fold"),
-        ({"recipe": {"mirror": False}}, "random rotation", "mirror"),
+        ({"recipe": {"mirror": False}}, "random rotation by up to 20 degrees, zoom, shifts and changes", "mirror"),
+        ({"recipe": {"degrees": 0, "zoom": 0, "contrast": 0}}, "left-right mirroring and shifts.", "rotation"),
         ({"recipe": {"augment": False}}, "no augmentation", "patches"),
         ({"recipe": {"keep_best": False}}, "the last epoch", "validation loss"),
         ({"data": {"exams": True}}, "tiles layout", "rotation"),

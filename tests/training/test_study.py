@@ -6,9 +6,8 @@ import subprocess
 import sys
 
 import numpy as np
-import openpyxl
 import pytest
-from helpers import picture, write_dicom
+from helpers import made_up_study, picture, write_study
 from PIL import Image
 
 from zachvit_timm.engine import evaluate, load_model, predict, train
@@ -18,26 +17,9 @@ from zachvit_timm.scoring import read_predictions, score
 QUICK = {"epochs": 2, "image_size": 32}
 
 
-def write_study(folder, images, labels, names=("nevus", "melanoma")):
-    """PNG and DICOM stills in turn. Two rows in a row are one patient's."""
-    book = openpyxl.Workbook()
-    book.active.append(["file", "label", "PatientID", "site"])
-    for at, (image, label) in enumerate(zip(images, labels, strict=True)):
-        path = folder / f"{at}.{('png', 'dcm')[at % 2]}"
-        write_dicom(path, np.asarray(image)) if at % 2 else image.save(path)
-        book.active.append([path.name, names[label], f"P{at // 2}", "ABC"[at // 4 % 3]])
-    book.save(folder / "study.xlsx")
-    return folder / "study.xlsx"
-
-
-def made_up(folder, seed, **options):
-    rng, labels = np.random.default_rng(seed), np.arange(60) // 2 % 2
-    return write_study(folder, [picture(110 + 15 * label, rng).convert("L") for label in labels], labels, **options)
-
-
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    return made_up(tmp_path_factory.mktemp("study"), 0)
+    return made_up_study(tmp_path_factory.mktemp("study"), 0)
 
 
 def held_out(run):
@@ -66,7 +48,7 @@ def test_one_site_at_a_time_and_no_guessed_positive_class(study, tmp_path):
 
 def test_an_external_validation_is_kept(zachvit, study, tmp_path):
     train(study, tmp_path / "run", sensitivity=0.9, positive_class="melanoma", **QUICK)
-    external = made_up(tmp_path, 1, names=("NV", "MEL"))
+    external = made_up_study(tmp_path, 1, names=("NV", "MEL"))
     command = "evaluate", tmp_path / "run", external, "--out", tmp_path / "out", "--by=site"
     status, _, err = zachvit(*command)
     assert status == 1 and "--map" in err and not (tmp_path / "out").exists()

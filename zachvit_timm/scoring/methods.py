@@ -78,8 +78,12 @@ def _augmentation(record: Record) -> Iterator[str]:
         yield f"We used no {'other ' * exams}augmentation."
         return
     changes = ["left-right mirroring"] if recipe["mirror"] else []
-    changes += [] if exams else ["rotation", "zoom", "shifts"]
-    yield f"Augmentation included random {_listed([*changes, 'changes of brightness and contrast'])}."
+    if not exams:
+        changes += [f"rotation by up to {recipe['degrees']:g} degrees"] if recipe["degrees"] else []
+        changes += ["zoom", "shifts"] if recipe["zoom"] else ["shifts"]
+    changes += ["changes of brightness and contrast"] if recipe["contrast"] else []
+    if changes:
+        yield f"Augmentation included random {_listed(changes)}."
     if not exams and recipe["colour"] and record["input_size"][0] == 3:
         yield "Any colour in an image was also changed at random in hue and saturation."
     if not exams and recipe["patch_share"] < 1:

@@ -44,7 +44,8 @@ def _sizes(samples: Samples, folds: Sequence[Split], final: Split) -> str:
 
     sizes = f"{len(final.train):,} to train on, {len(final.validation):,} for validation ({origin('validation')})"
     if folds:
-        return f"Each {'exam' if samples.exams else 'image'} is tested in one of {len(folds)} folds. The final model has {sizes}."
+        unit = "exam" if samples.exams else "image"
+        return f"Each {unit} is tested in one of {len(folds)} folds. The final model has {sizes}."
     return f"Splits: {sizes}, {len(final.test):,} for test ({origin('test')})."
 
 
