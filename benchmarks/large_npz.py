@@ -29,4 +29,5 @@ def generate(path):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         generate(path := Path(scratch) / "pathmnist_224.npz")
-        save("large_npz", command("train", path, "--out", path.with_name("run"), "--shots=50", "--epochs=1"))
+        measured = command("train", path, "--out", path.with_name("run"), "--shots=50", "--epochs=1")
+        save("large_npz", {"peak_mb": measured["peak_mb"]})
