@@ -27,7 +27,7 @@ def write_dicom(path, pixels, photometric="MONOCHROME2", bits=8, **tags):
     data = pydicom.Dataset()
     data.SOPClassUID, data.SOPInstanceUID = (
         pydicom.uid.UltrasoundMultiFrameImageStorage,
-        pydicom.uid.generate_uid(),
+        pydicom.uid.generate_uid(entropy_srcs=["fixed"]),  # an exam's split follows the bytes of its clips
     )
     data.set_pixel_data(pixels, photometric, bits)
     for name, value in tags.items():
