@@ -60,6 +60,13 @@ def test_an_external_validation_is_kept(zachvit, study, tmp_path):
     assert other["sensitivity"] == kept["test"]["specificity"]
 
 
+def test_an_evaluation_names_a_download_by_its_hub_id(run, folders, hub, tmp_path):
+    files = {name: (run / name).read_bytes() for name in ("config.json", "model.safetensors")}
+    hub.repos["lab/colours"] = {"files": files, "private": False}
+    evaluate("hf-hub:lab/colours", folders, out=tmp_path)
+    assert json.loads((tmp_path / "evaluation.json").read_text())["model"] == "hf-hub:lab/colours"
+
+
 def test_deep_images_share_one_scale_that_the_model_keeps(tmp_path):
     rng = np.random.default_rng(0)
     for at in range(24):

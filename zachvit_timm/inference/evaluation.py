@@ -123,15 +123,21 @@ def evaluate(
     if out is not None:
         from ..scoring.report import save_report  # matplotlib is slow to load
 
-        facts = {"classes": list(trained.classes), "positive_class": trained.positive_class, "summary": summary}
-        facts |= {"exams": samples.exams}
         record = {
             "format_version": FORMAT_VERSION,
             "model": _model_name(model, trained),
             "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
             "input_size": list(trained.preprocess.input_size),
             "threshold": trained.threshold,
-            "data": facts | {"left_out": left_out, "grouping": grouping(samples), "class_map": dict(class_map or {})},
+            "data": {
+                "classes": list(trained.classes),
+                "positive_class": trained.positive_class,
+                "exams": samples.exams,
+                "summary": summary,
+                "left_out": left_out,
+                "grouping": grouping(samples),
+                "class_map": dict(class_map or {}),
+            },
             "test": scores,
             "subgroups": subgroups,
             "versions": versions(),
