@@ -21,8 +21,16 @@ def run_record(test, **changes):
     positive = None if test.positive is None else test.classes[test.positive]
     record["data"] |= {"classes": test.classes, "positive_class": positive, "validation": 4, "exams": False}
     record["data"] |= {"summary": ["Some images."], "left_out": {}, "grouping": "patients", "given_splits": []}
-    record["settings"] |= {"folds_by": None, "by": list(test.columns)}
-    record["recipe"]["mirror"] = True
+    record["settings"] |= {"folds_by": None, "validation_in_shots": False, "by": list(test.columns)}
+    record["recipe"] |= {
+        "mirror": True,
+        "colour": 0.0,
+        "freeze_early": False,
+        "degrees": 20,
+        "zoom": 0.15,
+        "contrast": 0.1,
+    }
+    record["precision"] = "float32"
     record |= {"test": score(test, intervals=True), "subgroups": subgroup_scores(test, list(test.columns))}
     for key, value in changes.items():
         record[key] = record[key] | value if isinstance(value, dict) else value
@@ -49,7 +57,7 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
     kept = ("format_version", "parameters", "input_size", "test", "subgroups", "versions")
     record = {key: run_record(test)[key] for key in kept} | {"model": "runs/first", "threshold": None}
     record["data"] = {"classes": ["a", "b"], "positive_class": None, "summary": [], "left_out": {}}
-    record["data"] |= {"grouping": "copies", "class_map": {"ill": "b"}}
+    record["data"] |= {"grouping": "copies", "exams": False, "class_map": {"ill": "b"}}
     save_report(tmp_path, test, record, lambda row: pytest.fail("there is no error to show"))
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "We evaluated the model runs/first" in page and "ill as b" in page and "--positive-class" in page
@@ -65,12 +73,23 @@ def test_an_evaluation_claims_no_training(predictions, tmp_path):
         ({"data": {"given_splits": ["test"]}}, "test split came with the data. We drew the validation split", "splits"),
         ({"folds": [{}] * 3}, "3-fold cross-validation, keeping patients together", "0.475"),
         ({"folds": [{}] * 3, "settings": {"folds_by": "site"}}, "one value of site at a time", "3-fold"),
-        ({"recipe": {"mirror": False}}, "random rotation", "mirror"),
+        ({"recipe": {"mirror": False}}, "random rotation by up to 20 degrees, zoom, shifts and changes", "mirror"),
+        ({"recipe": {"degrees": 0, "zoom": 0, "contrast": 0}}, "left-right mirroring and shifts.", "rotation"),
         ({"recipe": {"augment": False}}, "no augmentation", "patches"),
         ({"recipe": {"keep_best": False}}, "the last epoch", "validation loss"),
         ({"data": {"exams": True}}, "tiles layout", "rotation"),
         ({"settings": {"pretrained": True}, "recipe": {"frozen": True}}, "only the classifier", "random weights"),
         ({"settings": {"teacher": "resnet18", "shots": 6}}, "6 images per class", "further images"),
+        ({"settings": {"shots": 6}}, "validation data was labelled in addition", "together were"),
+        ({"settings": {"shots": 6, "validation_in_shots": True}}, "together were a random draw of 6", "in addition"),
+        ({"settings": {"pretrained": True}}, "from the pretrained weights of hzachvit_klein.", "first layers"),
+        (
+            {"settings": {"pretrained": True}, "recipe": {"freeze_early": True}},
+            "left the first layers",
+            "random weights",
+        ),
+        ({"recipe": {"freeze_early": True, "colour": 0.4}}, "hue and saturation", "first layers"),
+        ({"precision": "bfloat16"}, "Training ran in bfloat16 mixed precision", "Training and scoring"),
     ],
 )
 def test_the_methods_follow_the_record(predictions, changes, says, omits):

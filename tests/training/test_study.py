@@ -6,9 +6,8 @@ import subprocess
 import sys
 
 import numpy as np
-import openpyxl
 import pytest
-from helpers import picture, write_dicom
+from helpers import made_up_study, picture, write_study
 from PIL import Image
 
 from zachvit_timm.engine import evaluate, load_model, predict, train
@@ -18,26 +17,9 @@ from zachvit_timm.scoring import read_predictions, score
 QUICK = {"epochs": 2, "image_size": 32}
 
 
-def write_study(folder, images, labels, names=("nevus", "melanoma")):
-    """PNG and DICOM stills in turn. Two rows in a row are one patient's."""
-    book = openpyxl.Workbook()
-    book.active.append(["file", "label", "PatientID", "site"])
-    for at, (image, label) in enumerate(zip(images, labels, strict=True)):
-        path = folder / f"{at}.{('png', 'dcm')[at % 2]}"
-        write_dicom(path, np.asarray(image)) if at % 2 else image.save(path)
-        book.active.append([path.name, names[label], f"P{at // 2}", "ABC"[at // 4 % 3]])
-    book.save(folder / "study.xlsx")
-    return folder / "study.xlsx"
-
-
-def made_up(folder, seed, **options):
-    rng, labels = np.random.default_rng(seed), np.arange(60) // 2 % 2
-    return write_study(folder, [picture(110 + 15 * label, rng).convert("L") for label in labels], labels, **options)
-
-
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    return made_up(tmp_path_factory.mktemp("study"), 0)
+    return made_up_study(tmp_path_factory.mktemp("study"), 0)
 
 
 def held_out(run):
@@ -66,7 +48,7 @@ def test_one_site_at_a_time_and_no_guessed_positive_class(study, tmp_path):
 
 def test_an_external_validation_is_kept(zachvit, study, tmp_path):
     train(study, tmp_path / "run", sensitivity=0.9, positive_class="melanoma", **QUICK)
-    external = made_up(tmp_path, 1, names=("NV", "MEL"))
+    external = made_up_study(tmp_path, 1, names=("NV", "MEL"))
     command = "evaluate", tmp_path / "run", external, "--out", tmp_path / "out", "--by=site"
     status, _, err = zachvit(*command)
     assert status == 1 and "--map" in err and not (tmp_path / "out").exists()
@@ -76,6 +58,13 @@ def test_an_external_validation_is_kept(zachvit, study, tmp_path):
     assert "melanoma" in (tmp_path / "out/report.html").read_text() and len(kept["subgroups"]["site"]) == 3
     other = evaluate(tmp_path / "run", external, "nevus", class_map={"NV": "nevus", "MEL": "melanoma"})
     assert other["sensitivity"] == kept["test"]["specificity"]
+
+
+def test_an_evaluation_names_a_download_by_its_hub_id(run, folders, hub, tmp_path):
+    files = {name: (run / name).read_bytes() for name in ("config.json", "model.safetensors")}
+    hub.repos["lab/colours"] = {"files": files, "private": False}
+    evaluate("hf-hub:lab/colours", folders, out=tmp_path)
+    assert json.loads((tmp_path / "evaluation.json").read_text())["model"] == "hf-hub:lab/colours"
 
 
 def test_deep_images_share_one_scale_that_the_model_keeps(tmp_path):
@@ -114,3 +103,13 @@ def test_real_stills(real_data, tmp_path):
     )
     assert len({(row["patient"], row["fold"]) for row in held_out(tmp_path / "run")}) == 100
     assert record["test"]["roc_auc"] > 0.75
+
+
+def test_a_hot_pixel_does_not_hurt_the_released_model(real_data, tmp_path):
+    for file in (real_data / "breast/test").glob("*/*"):
+        pixels = np.uint16(np.rint(np.asarray(Image.open(file).convert("L")) * (4095 / 255)))
+        pixels[5, 5] = 65535
+        (tmp_path / file.parent.name).mkdir(exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / file.parent.name / f"{file.stem}.png")
+    plain, hot = (evaluate("zachvit.breast", data)["roc_auc"] for data in (real_data / "breast", tmp_path))
+    assert hot == pytest.approx(plain, abs=0.005)

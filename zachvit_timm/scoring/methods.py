@@ -19,7 +19,7 @@ def _some(count: int, noun: str) -> str:
 
 
 def _sample(record: Record) -> str:
-    return {True: "exam", False: "image", None: "sample"}[record["data"].get("exams")]
+    return "exam" if record["data"]["exams"] else "image"
 
 
 def model_name(record: Record) -> str:
@@ -62,31 +62,47 @@ def _splits(record: Record) -> Iterator[str]:
             yield f"We drew the {_listed(drawn)} {'splits' if len(drawn) > 1 else 'split'} at random{whole}."
         yield f"We used {sizes}."
     if settings["shots"]:
-        yield f"The labelled training data was a random draw of {_some(settings['shots'], sample)} per class."
+        draw = f"a random draw of {_some(settings['shots'], sample)} per class"
+        if settings["validation_in_shots"]:
+            yield f"The training and validation data together were {draw}."
+        else:
+            yield f"The labelled training data was {draw}; the validation data was labelled in addition."
 
 
 def _augmentation(record: Record) -> Iterator[str]:
-    recipe, exams = record["recipe"], record["data"].get("exams")
+    recipe, exams = record["recipe"], record["data"]["exams"]
     if exams:
         layout = recipe["layout"]["kind"]
         yield f"Each exam became one image in the {layout} layout, with the SSDA regime {recipe['ssda']} in training."
     if not recipe["augment"]:
-        yield f"We used no {'other ' if exams else 'geometric or intensity ' if exams is None else ''}augmentation."
+        yield f"We used no {'other ' * exams}augmentation."
         return
     changes = ["left-right mirroring"] if recipe["mirror"] else []
-    changes += ["rotation", "zoom", "shifts"] if exams is False else []
-    yield f"Augmentation included random {_listed([*changes, 'changes of brightness and contrast'])}."
-    if exams is False and recipe["patch_share"] < 1:
+    if not exams:
+        changes += [f"rotation by up to {recipe['degrees']:g} degrees"] if recipe["degrees"] else []
+        changes += ["zoom", "shifts"] if recipe["zoom"] else ["shifts"]
+    changes += ["changes of brightness and contrast"] if recipe["contrast"] else []
+    if changes:
+        yield f"Augmentation included random {_listed(changes)}."
+    if not exams and recipe["colour"] and record["input_size"][0] == 3:
+        yield "Any colour in an image was also changed at random in hue and saturation."
+    if not exams and recipe["patch_share"] < 1:
         yield f"Each step saw a random {recipe['patch_share']:.0%} of an image's patches."
+
+
+def _start(record: Record) -> Iterator[str]:
+    settings, recipe = record["settings"], record["recipe"]
+    start = f"the pretrained weights of {settings['model']}" if settings["pretrained"] else "random weights"
+    early = settings["pretrained"] and recipe["freeze_early"]
+    kept = " and changed only the classifier" if recipe["frozen"] else " and left the first layers as they were" * early
+    yield f"Training started from {start}{kept}."
+    if settings["teacher"]:
+        extra = ", which also labelled further images" if settings["unlabelled"] else ""
+        yield f"The model was distilled from the teacher {settings['teacher']}{extra}."
 
 
 def _training(record: Record) -> Iterator[str]:
     settings, recipe = record["settings"], record["recipe"]
-    start = "pretrained" if settings["pretrained"] else "random"
-    yield f"Training started from {start} weights{' and changed only the classifier' * recipe['frozen']}."
-    if settings["teacher"]:
-        extra = ", which also labelled further images" if settings["unlabelled"] else ""
-        yield f"The model was distilled from the teacher {settings['teacher']}{extra}."
     rate = f"learning rate {recipe['lr']:g}"
     rate += f" ({recipe['head_lr']:g} for the classifier)" if recipe["head_lr"] else ""
     rate += " after a warm-up and before a linear decay" if recipe["schedule"] else ""
@@ -96,6 +112,10 @@ def _training(record: Record) -> Iterator[str]:
     ]
     epochs, optimiser = _some(len(record["history"]), "epoch"), _OPTIMISERS[recipe["optimizer"]]
     yield f"We minimised cross-entropy for {epochs} with {optimiser}: {', '.join(details)}, seed {settings['seed']}."
+    if record["precision"] == "float32":
+        yield "Training and scoring ran in float32."
+    else:
+        yield f"Training ran in {record['precision']} mixed precision, and scoring in float32."
     if recipe["balance"]:
         yield "Batches drew each class equally often."
     if recipe["class_weights"]:
@@ -144,5 +164,5 @@ def _statistics(record: Record) -> Iterator[str]:
 
 def methods(record: Record) -> str:
     """Of a run's record, or of an evaluation's, which has no `settings`."""
-    steps = [_task, *([_splits, _training] if "settings" in record else []), _decision, _statistics]
+    steps = [_task, *([_splits, _start, _training] if "settings" in record else []), _decision, _statistics]
     return " ".join(sentence for step in steps for sentence in step(record))
