@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 from timm.models._hub import save_for_hf
 from torch.testing import assert_close
 
-from zachvit_timm.engine import evaluate, pretrain, train
+from zachvit_timm.engine import evaluate, load_model, pretrain, train
 from zachvit_timm.errors import InputError
 from zachvit_timm.training import features, loop
 
@@ -41,6 +41,7 @@ def test_the_student_learns_and_training_starts_from_it(pool, folders, tmp_path,
         pool, tmp_path / "start", teacher, model=model, live=live, teacher_size=32, **QUICK | {"epochs": 20}
     )["history"]
     assert history[-1]["train_loss"] < 0.8 * 2  # the variance of the two targets
+    assert "unstated" in load_model(tmp_path / "start", classifier=False).licences  # that of the images
     train(folders, tmp_path / "run", model=tmp_path / "start", recipe="linear-probe", epochs=1)
     start, tuned = weights(tmp_path / "start"), weights(tmp_path / "run")
     assert_close({name: tuned[name] for name in start}, start)

@@ -14,7 +14,7 @@ from zachvit_timm.training import augment
 from zachvit_timm.training.batches import Examples, Pool
 from zachvit_timm.training.objectives import Classifying
 from zachvit_timm.training.optim import Muon
-from zachvit_timm.training.recipes import RECIPES, resolve_recipe, sized_recipe
+from zachvit_timm.training.recipes import RECIPES, Recipe, resolve_recipe, sized_recipe
 
 
 def resolved(samples, backbone=False, **settings):
@@ -88,20 +88,20 @@ def test_muon_matches_pytorchs():
 
 
 def test_without_distortion_warp_returns_distinct_whole_patches(monkeypatch):
-    for name in ("DEGREES", "ZOOM", "SHIFT"):
-        monkeypatch.setattr(augment, name, 0)
+    monkeypatch.setattr(augment, "SHIFT", 0)
+    still = Recipe(degrees=0, zoom=0)
     images = torch.randint(256, (4, 3, 32, 64), dtype=torch.uint8)
-    kept = patchify(augment.View(images, True).patches(16, 0.5)[0], 16)
+    kept = patchify(augment.View(images, still).patches(16, 0.5)[0], 16)
     every = torch.cat([patchify(x.float(), 16) for x in (images, images.flip(3))], 1)
     gaps, which = (kept[:, :, None] - every[:, None]).abs().amax(3).min(2)
     assert gaps.shape == (4, 4) and gaps.max() < 0.01 and all(len(set(row)) == 4 for row in which.tolist())
-    assert_close(augment.View(images, mirror=False).whole(), images.float(), atol=0.01, rtol=0)
+    assert_close(augment.View(images, override(still, mirror=False)).whole(), images.float(), atol=0.01, rtol=0)
 
 
 def test_a_views_cells_know_where_they_came_from():
     torch.manual_seed(0)
     places = augment._grid(64, 64, "cpu").T.reshape(1, 2, 64, 64).expand(8, -1, -1, -1)
-    view = augment.View(places, True, window=0.5)
+    view = augment.View(places, Recipe(), window=0.5)
     centres = view.centres(4, 4)
     inside = centres.abs().amax(2) < 0.75
     assert_close(F.avg_pool2d(view.whole(), 8).flatten(2).mT[inside], centres[inside], atol=1e-4, rtol=0)
@@ -112,3 +112,17 @@ def test_recolouring_leaves_grey_alone():
     grey = images[:, :1].expand_as(images).contiguous()
     assert_close(augment.recolour(grey, 0.5), grey)
     assert (augment.recolour(images, 0.5) - images).abs().max() > 0.05
+
+
+def test_blending_touches_its_share_and_keeps_each_image_on_top():
+    torch.manual_seed(0)
+    images = (torch.arange(2000.0) % 2).view(-1, 1, 1, 1)
+    taken = (augment.blend(images, 0.5) - images).abs()
+    assert (taken > 0).float().mean() == pytest.approx(0.5, abs=0.04) and 0.45 < taken.max() <= 0.5
+
+
+def test_apples_sampling_equals_border_padding(monkeypatch):
+    maps, points = torch.rand(2, 3, 5, 7), torch.randn(2, 6, 6, 2)
+    expected = augment.sample(maps, points)
+    monkeypatch.setattr(torch.Tensor, "is_mps", True)
+    assert_close(augment.sample(maps, points), expected)

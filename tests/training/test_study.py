@@ -113,3 +113,9 @@ def test_a_hot_pixel_does_not_hurt_the_released_model(real_data, tmp_path):
         Image.fromarray(pixels).save(tmp_path / file.parent.name / f"{file.stem}.png")
     plain, hot = (evaluate("zachvit.breast", data)["roc_auc"] for data in (real_data / "breast", tmp_path))
     assert hot == pytest.approx(plain, abs=0.005)
+
+
+def test_validation_can_come_out_of_the_shots(folders, tmp_path):
+    record = train(folders, tmp_path, shots=10, validation_in_shots=True, epochs=1, image_size=32)
+    assert (record["data"]["train"], record["data"]["validation"]) == (24, 6)
+    assert "val/" not in (text := (tmp_path / "predictions.csv").read_text()) and "train/" in text

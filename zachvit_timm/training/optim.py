@@ -19,7 +19,6 @@ class Muon(torch.optim.Optimizer):
 
     Unlike `torch.optim.Muon` it takes convolutions, and avoids bfloat16 on processors that only emulate it.
     Small matrices are padded with zeros, which changes nothing, and treated together: calls cost more than sums.
-    The rate must be replaced by a tensor before the first step.
     """
 
     def __init__(self, parameters: list[nn.Parameter], lr: float, weight_decay: float) -> None:
@@ -27,7 +26,7 @@ class Muon(torch.optim.Optimizer):
         for parameter in parameters:
             by_shape[tuple(side + -side % 128 for side in sorted(parameter.flatten(1).shape))].append(parameter)
         groups = [{"params": same, "shape": shape} for shape, same in by_shape.items()]
-        super().__init__(groups, {"lr": lr, "weight_decay": weight_decay})
+        super().__init__(groups, {"lr": torch.tensor(lr), "weight_decay": weight_decay})
         self.precision = torch.bfloat16 if has_bfloat16(parameters[0].device) else torch.float32
 
     @torch.no_grad()
@@ -86,7 +85,7 @@ class Optimizers:
         self.all.append(torch.optim.AdamW(groups, recipe.lr, eps=1e-8, weight_decay=0, fused=True))
         # The rates live on the device, where a captured step reads them.
         groups = [group for optimizer in self.all for group in optimizer.param_groups]
-        self.peaks = torch.tensor([group["lr"] for group in groups], device=next(model.parameters()).device)
+        self.peaks = torch.tensor([float(group["lr"]) for group in groups], device=next(model.parameters()).device)
         self.rates = self.peaks.clone()
         for group, current in zip(groups, self.rates, strict=True):
             group["lr"] = current

@@ -33,7 +33,7 @@ class Plan:
             model.requires_grad_(False)
             for head in classifiers(model):
                 head.requires_grad_(True)
-        if self.recipe.freeze_early and self.start.traits.early and self.start.pretrained:
+        if self.recipe.freeze_early:
             model.get_submodule(self.start.traits.early).requires_grad_(False)
         if with_layers(self.start.traits, model).batch_norm:  # convolutional networks run faster in this layout
             model.to(memory_format=torch.channels_last)

@@ -69,7 +69,7 @@ def _plan(spec: RunSpec, samples: Samples, start: Start, live: bool) -> Plan:
     recipe = override(
         LIVE_PRETRAINING if live else PRETRAINING,
         **changes,
-        freeze_early=start.pretrained,
+        freeze_early=start.pretrained and bool(start.traits.early),
         stem_share=None if start.pretrained else 1.0,
     )
     return Plan(spec, start, override(built, preprocess=override(built.preprocess, scale=samples.scale)), recipe)

@@ -159,6 +159,7 @@ def resolve_recipe(spec: RunSpec, traits: Traits, pretrained: bool) -> Recipe:
     if traits.depthwise:  # their gradients are several times slower in bfloat16
         recipe = override(recipe, cpu_bfloat16=False)
     recipe = override(recipe, **changes)
+    recipe = override(recipe, freeze_early=None if traits.early and pretrained else False)
     if spec.class_weights is not None:  # weights and balanced draws would correct the imbalance twice
         recipe = override(recipe, class_weights=spec.class_weights, balance=False)
     recipe = override(
