@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, MissingExtra
 from ..plugins import import_modules
 from . import (
     bench,
@@ -107,7 +107,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
-    except (InputError, OSError) as error:
+    except (InputError, MissingExtra, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         print("zachvit:", f"{error.filename}: {error.strerror}." if named else error, file=sys.stderr)  # type: ignore[union-attr]
         return 1

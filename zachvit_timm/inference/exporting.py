@@ -10,13 +10,13 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
-import onnxruntime
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..artifacts.model_folder import Trained, load_model
 from ..errors import InputError, blame
+from ..extras import require
 from ..scoring.predictions import decide
 from ..storage import check_output_file, replacing
 from .forward import logits, probabilities, with_both_classes
@@ -70,6 +70,7 @@ def export(model: str | os.PathLike[str] | Trained, out: str | os.PathLike[str],
     and `label`, the index of the class that `predict` calls.
     """
     check_output_file(out := Path(out), ".onnx", overwrite)
+    onnxruntime, _ = (require(module, "exporting to ONNX") for module in ("onnxruntime", "onnxscript"))
     trained, generator = load_model(model), torch.Generator().manual_seed(0)
     channels, *size = trained.preprocess.input_size
     pixels = F.interpolate(255 * torch.rand(3, channels, 14, 14, generator=generator), size, mode="bilinear")

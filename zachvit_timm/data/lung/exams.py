@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from ...extras import require
 from ...specs import Layout, parse_region
 from ...storage import digest, file_digest
 from ..files import walk
@@ -43,7 +44,7 @@ def look_at_exam(exam: Exam) -> Look:
 
 def load_exams(manifest: str | os.PathLike[str]) -> Any:
     """A `datasets.Dataset` with a row per exam. It holds paths; `SSDA` reads the clips."""
-    import datasets
+    datasets = require("datasets", "load_exams")
 
     def row(exam: Exam) -> dict[str, Any]:
         fields = {name: cell for name, cell in dataclasses.asdict(exam).items() if name != "others"}

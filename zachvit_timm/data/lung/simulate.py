@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw
 
+from ...extras import require
 from ...storage import save_csv
 
 CLASSES = ("simulated A-lines", "simulated B-lines")
@@ -38,6 +38,7 @@ def simulate_clip(b_lines: bool, name: str, rng: np.random.Generator) -> np.ndar
 
 
 def write_video(path: Path, frames: np.ndarray) -> None:
+    av = require("av", "writing video")
     with av.open(str(path), "w") as container:
         stream = container.add_stream("mpeg4", rate=15)
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:]
@@ -54,7 +55,9 @@ def simulate_cohort(manifest: Path, labels: list[int], seed: int, labelled: bool
     for number, label in enumerate(labels, 1):
         patient = f"sim{seed}-{number:03}"
         for view in range(1, rng.integers(2, 5) + 1):
-            path = f"clips/{patient}_{view}.mp4"
-            write_video(manifest.parent / path, simulate_clip(bool(label), patient, rng))
+            path = f"clips/{patient}_{view}.tif"
+            first, *rest = map(Image.fromarray, simulate_clip(bool(label), patient, rng))
+            # Pages of a TIFF, so that the demo needs no video library.
+            first.save(manifest.parent / path, save_all=True, append_images=rest, compression="jpeg")
             rows.append([patient, str(view), path, CLASSES[label]])
     save_csv(manifest, rows if labelled else [row[:3] for row in rows])

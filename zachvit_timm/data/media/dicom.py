@@ -15,6 +15,7 @@ from pydicom.pixels import as_pixel_options, get_decoder
 from .dicom_codecs import decode_frame
 from .dicom_display import Display
 from .frames import TRUNCATED, Frames, Still, check_size, checked_still
+from .video import VideoFrames
 
 _KEYWORDS = {0x7FE00010: "PixelData", 0x7FE00008: "FloatPixelData", 0x7FE00009: "DoubleFloatPixelData"}
 _UNDEFINED = 0xFFFFFFFF  # the length of compressed pixel data
@@ -40,8 +41,6 @@ def open_dicom(file: BinaryIO) -> Frames:
         return _PlainFrames(file, header, element, length)
     if syntax not in uid.MPEGTransferSyntaxes:
         return _CompressedFrames(file, header, element)
-    from .video import VideoFrames
-
     fragments, _ = _fragments(file)
     return VideoFrames(io.BytesIO(_joined(file, fragments)), patient=_patient(header))
 

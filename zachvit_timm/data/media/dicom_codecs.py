@@ -14,6 +14,7 @@ from pydicom import encaps, uid
 from pydicom.pixels import get_decoder
 from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 
+from ...extras import require
 from .frames import TRUNCATED
 
 _SYNTAXES = {*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes}
@@ -37,6 +38,7 @@ def decode_frame(stream: bytes, syntax: uid.UID, options: dict[str, Any]) -> np.
 
 @functools.cache
 def _decoder(syntax: uid.UID) -> Decoder:
+    require("imagecodecs", "reading compressed DICOM")  # here, since pydicom swallows what a plugin raises
     decoder = Decoder(syntax)
     decoder.add_plugin("imagecodecs", (__name__, "_decode"))
     return decoder

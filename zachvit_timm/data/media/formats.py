@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import BinaryIO
 
+from ...extras import require
 from .containers import container_of
 from .frames import Frames
 from .pictures import PictureFrames
+from .video import VideoFrames
 
 _PICTURES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".pgm"}
 _VIDEOS = {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".asf", ".flv", ".ogv", ".nut", ".ivf"}
@@ -24,6 +26,7 @@ def open_frames(file: BinaryIO, path: Path | None = None, as_clip: bool = False)
     picture = start.startswith(_PICTURE_STARTS) and suffix != ".mjpeg"
     bare_dicom = start.startswith(_BARE_DICOM_STARTS) and suffix != ".tga"
     if start[128:] == b"DICM" or bare_dicom or (suffix in (".dcm", ".dicom") and not picture):
+        require("pydicom", "reading DICOM")
         from .dicom import open_dicom
 
         return open_dicom(file)
@@ -31,8 +34,4 @@ def open_frames(file: BinaryIO, path: Path | None = None, as_clip: bool = False)
         video = suffix not in _PICTURES and not picture
     else:
         video = not picture and (suffix in _VIDEOS or container_of(start) not in (None, "gif"))
-    if video:
-        from .video import VideoFrames
-
-        return VideoFrames(file, path)
-    return PictureFrames(file)
+    return VideoFrames(file, path) if video else PictureFrames(file)

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from ...extras import require
 from .frames import TRUNCATED, Frames, PillowStill, Still, check_size, checked_still, turned
 
 _TAG = ExifTags.Base
@@ -57,9 +58,7 @@ class PictureFrames(Frames):
 
     def _deep_colour(self) -> np.ndarray:
         """Pillow would keep the high byte of each value, which leaves 12-bit content almost black."""
-        import imagecodecs
-
-        image = self.image
+        image, imagecodecs = self.image, require("imagecodecs", "reading 16-bit colour")
         orientation = image.getexif().get(_TAG.Orientation, 1)
         if image.format == "PNG":
             pixels = imagecodecs.png_decode(self._content)

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
-import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
+from ...extras import require
 from .containers import is_truncated
 from .frames import TRUNCATED, Frames, Still, check_size, turned
+
+if TYPE_CHECKING:
+    import av
 
 
 class VideoFrames(Frames):
     def __init__(self, file: BinaryIO, path: Path | None = None, patient: str = "") -> None:
         self.file, self.path, self.patient = file, path, patient
 
-    def _open(self) -> av.container.InputContainer:
+    def _open(self) -> "av.container.InputContainer":
         self.file.seek(0)
         source = f"file:{self.path}" if self.path else self.file
         # A playlist must not make FFmpeg fetch anything.
-        container = av.open(source, "r", container_options={"protocol_whitelist": "file"})
+        container = require("av", "reading video").open(source, "r", container_options={"protocol_whitelist": "file"})
         if not container.streams.video:
             container.close()
             raise ValueError("it has no video stream")
@@ -43,8 +45,10 @@ class VideoFrames(Frames):
         return count
 
     def read(self, positions: Sequence[int]) -> Iterator[Still]:
-        wanted, to_grey = set(positions), VideoReformatter()
         with self._open() as container:
+            from av.video.reformatter import VideoReformatter
+
+            wanted, to_grey = set(positions), VideoReformatter()
             codec = container.streams.video[0].codec_context
             check_size(codec.width, codec.height)
             codec.thread_count = 1  # clips are decoded side by side
@@ -62,7 +66,7 @@ class VideoFrames(Frames):
                 raise ValueError(TRUNCATED)
 
 
-def _orientation(frame: av.VideoFrame) -> tuple[bool, bool, bool]:
+def _orientation(frame: "av.VideoFrame") -> tuple[bool, bool, bool]:
     """The arguments of `turned`. The display matrix maps (x, y) to (ax + cy, bx + dy), so it can mirror too."""
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
