@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from timm.layers import DropPath
 from torch import Tensor, nn
 
-from .ops import attention, dropout, linear
+from .ops import attention, dropout, linear, tuned_linear
 
 # FX keeps these as calls, so a traced model has the tuned path and can still be scripted.
 torch.fx.wrap("attention")
 torch.fx.wrap("dropout")
 torch.fx.wrap("linear")
-torch.fx.wrap("patchify")
+torch.fx.wrap("project_patches")
 
 
 class Linear(nn.Linear):
@@ -77,6 +77,13 @@ def patchify(x: Tensor, size: int) -> Tensor:
     return grid.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
 
 
+def project_patches(x: Tensor, weight: Tensor, bias: Tensor | None, size: int) -> Tensor:
+    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the branch only when it stands alone)
+        if (out := tuned_linear(x, weight, bias, size)) is not None:
+            return out
+    return linear(patchify(x, size), weight.flatten(1), bias)
+
+
 class PatchProjection(nn.Conv2d):
     """A linear layer on flattened patches, stored as a convolution so that timm can adapt its channels."""
 
@@ -89,7 +96,7 @@ class PatchProjection(nn.Conv2d):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(patchify(x, self.stride[0]), self.weight.flatten(1), self.bias)
+        return project_patches(x, self.weight, self.bias, self.stride[0])
 
 
 class PatchEmbed(nn.Module):

@@ -1,1 +1,1 @@
-"""Tuned float32 kernels for x86 processors. `models.ops` decides when they apply and imports them then."""
+"""Tuned kernels for x86 processors. `models.ops` knows where they apply, and `loading` when they are worth it."""

@@ -1,47 +1,30 @@
-"""What the kernels share. They work on flat float32 arrays.
-
-A threaded kernel does share `part` of `parts`. Numba cannot cache a function that takes another as an argument,
-so each also has its own form that loops over the parts. Its cache watches only the file that defines a kernel:
-after editing a helper, delete this folder's `__pycache__`.
-"""
+"""How the kernels are compiled and cached. That happens as their modules are imported."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numba
-import numpy as np
-from numba.core.caching import FunctionCache
 
-Array = np.ndarray
+from .loading import folder
 
-
-class _Cache(FunctionCache):
-    def save_overload(self, sig: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk costs the next process a compilation, not this one its run
-            super().save_overload(sig, data)
+inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
-    def compile_lazily(function: Callable[..., Any]) -> Any:
-        kernel = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in each process
-            kernel._cache = _Cache(function)
-        return kernel
+def compiled(decorator: Any, signature: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """One of Numba's decorators, with the cache in the folder that `loading` watches."""
 
-    return compile_lazily
+    def compile_now(function: Callable[..., Any]) -> Any:
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder() or "")
+        try:
+            with contextlib.suppress(OSError, RuntimeError):  # a full disk, or no folder to write in
+                return decorator(signature, cache=True, error_model="numpy", **options)(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+        return decorator(signature, error_model="numpy", **options)(function)
 
-
-helper = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-
-
-@helper
-def padded(count: int, multiple: int) -> int:
-    return (count + multiple - 1) // multiple * multiple
+    return compile_now
 
 
-@helper
-def scratch(size: int) -> Array:
-    """Zeros that start on a cache line."""
-    block = np.zeros(size + 16, np.float32)
-    return block[(-np.intp(block.ctypes.data) // 4) % 16 :]
+# `kernel(part, parts, given)` does one share of a job. `simd.arguments(given)` are whole numbers and addresses.
+kernel = compiled(numba.cfunc, "void(intp, intp, intp)")

@@ -1,107 +1,105 @@
-"""The kernels and oneDNN's matrix product as differentiable functions of tensors."""
+"""The kernels as differentiable functions of float32 tensors."""
 
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from llvmlite import binding
 from torch import Tensor
 
 from .. import geometry
-from .attention import BACKWARD, FORWARD
-from .masks import DROPOUT
-from .products import WEIGHT_GRADIENT
-from .prototypes import prototype_logits as _distances
-from .simd import BLOCK, LANES
+from . import attention as attending
+from . import machine, masks, plain, products, prototypes
 from .threads import launch
 
 # glibc gives memory back to the system once twice its largest freed block is unused, and a training step then
 # faults it all in again. Freeing one large block, as any large tensor would, raises that limit. It is never touched.
 torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
-# PyTorch's BLAS runs at half speed on AMD processors. On Intel's it is twice as fast as our weight gradient.
-_SLOW_BLAS = binding.get_host_cpu_name().startswith("znver")
+_NO_GRID = 0, 0, 0
 
 
-def _flat(x: Tensor) -> np.ndarray:
-    return x.detach().contiguous().numpy().reshape(-1)
+def _first_order(grad: Tensor) -> bool:
+    """Second derivatives go through the formulas, as do gradients that have no memory: batched or known to be zero."""
+    return not torch.is_grad_enabled() and torch._C._has_storage(grad) and grad.data_ptr() != 0
 
 
-def _seed() -> int:
-    """Drawn from PyTorch's generator, so `torch.manual_seed` and gradient checkpointing govern the masks."""
-    return int(torch.randint(2**62, (), device="cpu"))
+def _grid(x: Tensor, side: int) -> tuple[int, int, int]:
+    return (side, x.shape[2] // side, x.shape[3] // side) if side else _NO_GRID
 
 
-def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise.default(x, weight, bias, "none", [], "")
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bool, transposed: bool = True) -> Tensor:
+    grid, widths = _grid(x, side), (weight.numel() // len(weight), len(weight))
+    inputs, outputs = widths if transposed else widths[::-1]
+    out = x.new_empty((len(x), grid[1] * grid[2], outputs) if side else (*x.shape[:-1], outputs))
+    shape = x.numel() // inputs, inputs, outputs
+    tensors = x.contiguous(), weight.contiguous(), 0 if bias is None else bias.contiguous(), out
+    launch(products.forward, shape[0], products.workspace(inputs, outputs), *tensors, *shape, *grid, transposed, half)
+    return out
 
 
-def _weight_gradient(grad: Tensor, x: Tensor) -> Tensor:
-    """`grad.T @ x`. PyTorch reaches oneDNN for this only through transposed copies of both sides."""
-    outputs, inputs = grad.shape[-1], x.shape[-1]
-    shares = x.new_zeros(torch.get_num_threads(), inputs // LANES, outputs, LANES)
-    launch(WEIGHT_GRADIENT, _flat(grad), _flat(x), _flat(shares), inputs, outputs)
-    return shares.sum(0).transpose(0, 1).flatten(1)
-
-
-def _is_plain(grad: Tensor) -> bool:
-    """False for the batched gradients of `is_grads_batched` and vectorised Jacobians."""
-    return torch._C._has_storage(grad)
+def _parameter_gradients(x: Tensor, grad: Tensor, weight: Tensor, side: int, half: bool) -> tuple[Tensor, Tensor]:
+    size, outputs = weight.numel(), len(weight)
+    shape = grad.numel() // outputs, size // outputs, outputs
+    arguments = x.contiguous(), grad, *shape, *_grid(x, side), half
+    shares = launch(products.gradient, shape[0], products.workspace(*shape[1:]), *arguments)[:, : size + outputs]
+    total = shares[0] + shares[1] if len(shares) == 2 else shares.sum(0)
+    return total[:size].view(weight.shape), total[size:]
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bool) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return _product(x, weight, bias)
+        ctx.settings = side, half
+        return _product(x, weight, bias, side, half)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        tuned, rows = _is_plain(grad) and not torch.is_grad_enabled(), grad.reshape(-1, len(weight))
-        grad_x = grad_weight = None
-        if needs_x:
-            grad_x = _product(grad, weight.t(), None) if tuned else grad @ weight
-        if needs_weight:
-            tuned = tuned and _SLOW_BLAS and x.shape[-1] % LANES == len(weight) % BLOCK == 0
-            grad_weight = _weight_gradient(grad, x) if tuned else rows.T @ x.reshape(-1, x.shape[-1])
-        return grad_x, grad_weight, rows.sum(0) if needs_bias else None
+        (x, weight), (side, half) = ctx.saved_tensors, ctx.settings
+        needs_x, needs_weight, needs_bias, *_ = ctx.needs_input_grad
+        grad_x = grad_weight = grad_bias = None
+        if _first_order(grad):
+            grad = grad.contiguous()
+            if needs_x:
+                grad_x = _product(grad, weight, None, 0, half, transposed=False)
+            if needs_weight or needs_bias:
+                grad_weight, grad_bias = _parameter_gradients(x, grad, weight, side, half)
+        else:
+            rows, inputs = grad.reshape(-1, len(weight)), F.unfold(x, side, stride=side).mT if side else x
+            grad_x, grad_bias = grad @ weight if needs_x else None, rows.sum(0)
+            grad_weight = (rows.T @ inputs.flatten(0, -2)).view(weight.shape) if needs_weight else None
+        return grad_x, grad_weight, grad_bias if needs_bias else None, None, None
+
+
+def _drop(x: Tensor, rate: float, seed: int) -> Tensor:
+    out = x.new_empty(x.shape)
+    launch(masks.dropout, x.numel() >> 15, 0, x.contiguous(), out, x.numel(), plain.threshold(rate), seed)
+    return out
 
 
 class _Dropout(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rate: float, seed: int) -> Tensor:
         ctx.settings = rate, seed
-        out = x.new_empty(x.shape)
-        launch(DROPOUT, _flat(x), _flat(out), rate, seed)
-        return out
+        return _drop(x, rate, seed)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        if _is_plain(grad):
-            return _Dropout.apply(grad, *ctx.settings), None, None
-        return grad * _Dropout.apply(torch.ones(grad.shape), *ctx.settings), None, None
+        return (_drop if _first_order(grad) else plain.dropout)(grad, *ctx.settings), None, None
+
+
+def _launch_attention(kernel: Any, qkv: Tensor, out: Tensor, state: tuple[Any, ...], *gradients: Tensor) -> None:
+    softmax, (batch, tokens, heads, size), rate, seed = state
+    arguments = qkv.contiguous(), out, softmax, batch, tokens, heads, size, plain.threshold(rate), seed, *gradients
+    launch(kernel, batch * heads, attending.workspace(tokens, size), *arguments)
 
 
 def _attend(qkv: Tensor, heads: int, rate: float, seed: int) -> tuple[Tensor, tuple[Any, ...]]:
     batch, tokens, width = qkv.shape
-    out = qkv.new_empty(batch, tokens, width // 3)
-    softmax = np.empty(2 * batch * heads * (tokens + LANES), np.float32)
+    out, softmax = qkv.new_empty(batch, tokens, width // 3), qkv.new_empty(batch, heads, tokens + machine.LANES, 2)
     state = softmax, (batch, tokens, heads, width // 3 // heads), rate, seed
-    launch(FORWARD, _flat(qkv), _flat(out), *state)
+    _launch_attention(attending.forward, qkv, out, state)
     return out, state
-
-
-def _dropout_factors(shape: tuple[int, int, int, int], rate: float, seed: int) -> Tensor:
-    """The mask that attention uses for `seed`: equal scores and one-hot values make it the output."""
-    batch, tokens, heads, _ = shape
-    size = tokens + -tokens % BLOCK
-    probe = torch.zeros(batch, tokens, 3, heads, size)
-    probe[:, :, 2] = torch.eye(tokens, size)[:, None] * tokens
-    out = _attend(probe.flatten(2), heads, rate, seed)[0]
-    return out.unflatten(2, (heads, size)).transpose(1, 2)[..., :tokens]
 
 
 class _Attention(torch.autograd.Function):
@@ -114,39 +112,35 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         qkv, out = ctx.saved_tensors
-        if not torch.is_grad_enabled() and _is_plain(grad):
+        if _first_order(grad):
             grad_qkv = qkv.new_empty(qkv.shape)
-            launch(BACKWARD, _flat(qkv), _flat(out), *ctx.state, _flat(grad), _flat(grad_qkv))
+            _launch_attention(attending.backward, qkv, out.contiguous(), ctx.state, grad.contiguous(), grad_qkv)
             return grad_qkv, None, None, None
-        # Second derivatives and batched gradients go through the formula, with the same mask.
         _, shape, rate, seed = ctx.state
         again = torch.is_grad_enabled()
         with torch.enable_grad():
-            q, k, v = qkv.unflatten(2, (3, *shape[2:])).permute(2, 0, 3, 1, 4)
-            weights = F.softmax(q @ k.mT * shape[3] ** -0.5, -1)
-            if rate:
-                weights = weights * _dropout_factors(shape, rate, seed)
-            out = (weights @ v).transpose(1, 2).flatten(2)
+            out = plain.attention(qkv, shape[2], rate, seed)
         return torch.autograd.grad(out, qkv, grad, create_graph=again)[0], None, None, None
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if torch.is_grad_enabled():
-        return _Linear.apply(x, weight, bias)
-    return _product(x, weight, bias)
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bool) -> Tensor:
+    """With a `side`, `x` is images that need no gradient, and the rows are their patches."""
+    return (_Linear.apply if torch.is_grad_enabled() else _product)(x, weight, bias, side, half)
 
 
-def dropout(x: Tensor, rate: float) -> Tensor:
-    return _Dropout.apply(x, rate, _seed())
+def dropout(x: Tensor, rate: float, seed: int) -> Tensor:
+    return _Dropout.apply(x, rate, seed)
 
 
-def attention(qkv: Tensor, heads: int, rate: float) -> Tensor:
-    arguments = qkv, heads, float(rate), _seed() if rate else 0
+def attention(qkv: Tensor, heads: int, rate: float, seed: int) -> Tensor:
+    arguments = qkv, heads, rate, seed
     return _Attention.apply(*arguments) if qkv.requires_grad else _attend(*arguments)[0]
 
 
-def prototype_logits(x: Tensor, prototypes: Tensor, raw_scale: Tensor, space: str, curvature: float) -> Tensor:
+def prototype_logits(x: Tensor, weight: Tensor, raw_scale: Tensor, space: str, curvature: float) -> Tensor:
     """For inference only: it has no gradient."""
-    arrays = x.contiguous().numpy(), prototypes.contiguous().numpy()
+    arrays = x.detach().contiguous().numpy(), weight.detach().contiguous().numpy()
     settings = space == "spherical", curvature, geometry.tiny(), geometry.reach()
-    return torch.from_numpy(_distances(*arrays, raw_scale.item(), *settings))
+    out = x.new_empty(len(x), len(weight))
+    prototypes.prototype_logits(*arrays, raw_scale.item(), *settings, out.numpy())
+    return out

@@ -2,45 +2,25 @@
 
 from typing import Any
 
-import numba
-import numpy as np
+from . import plain
+from .compiling import inline, kernel
+from .machine import LANES
+from .simd import arguments, kept, load, splat, store
 
-from .compiling import Array, compiled, helper, scratch
-from .simd import LANES, load, mask, splat, store
-
-
-@helper
-def mask_settings(rate: float) -> tuple[Any, Any]:
-    return np.uint32(rate * 2.0**32), np.float32(1 / (1 - rate))
+stream_key = inline(plain.stream_key)
 
 
-@helper
-def stream_key(seed: int, stream: int) -> Any:
-    """An independent 64-bit key for each stream (SplitMix64)."""
-    z = np.uint64(seed) + np.uint64(stream) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
+@inline
+def mask_gain(threshold: int) -> Any:
+    return splat(2**32 / (2**32 - threshold))
 
 
-@compiled()
-def dropout(part: int, parts: int, x: Array, out: Array, rate: float, seed: int) -> None:
-    """Fill `out` with `x` times the mask of `seed`."""
-    threshold, gain = mask_settings(rate)
-    key, whole = stream_key(seed, 0), x.size // LANES
-    for at in range(whole * part // parts * LANES, whole * (part + 1) // parts * LANES, LANES):
-        store(out, at, load(x, at) * mask(key, at, threshold, splat(gain)))
-    if part == 0:
-        factors = scratch(LANES)
-        store(factors, 0, mask(key, whole * LANES, threshold, splat(gain)))
-        for at in range(whole * LANES, x.size):
-            out[at] = x[at] * factors[at - whole * LANES]
-
-
-@compiled(parallel=True)
-def _threaded_dropout(parts: int, x: Any, out: Any, rate: float, seed: int) -> None:
-    for part in numba.prange(parts):
-        dropout(np.intp(part), parts, x, out, rate, seed)
-
-
-DROPOUT = dropout, _threaded_dropout
+@kernel
+def dropout(part: int, parts: int, given: int) -> None:
+    """Fill `out` with `x` times the mask of `seed`. The last vector may overlap the one before it."""
+    _, _, x, out, size, threshold, seed = arguments(given)[:7]
+    gain = mask_gain(threshold)
+    key, vectors = stream_key(seed, 0), (size + LANES - 1) // LANES
+    for number in range(vectors * part // parts, vectors * (part + 1) // parts):
+        at = min(number * LANES, size - LANES)
+        store(out + at, load(x + at) * kept(gain, key, at, threshold))

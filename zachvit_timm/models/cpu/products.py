@@ -1,134 +1,120 @@
-"""Small matrix products in registers, the layouts they need, and the weight gradient of a linear layer."""
+"""A linear layer and its gradients, CHUNK rows at a time. Both of its widths are multiples of PANEL.
 
-from typing import Any
+The rows may be the patches of images, which are then cut out as they are needed. With `half`, the factors are
+rounded to bfloat16 and multiplied two to a lane; the sums stay in float32.
+"""
 
-import numba
-import numpy as np
+from .compiling import inline, kernel
+from .machine import LANES, PANEL
+from .simd import Address, arguments, copy, load, pair, splat, store
+from .tiles import pair_product, panel_product, transpose
 
-from .compiling import Array, compiled, helper, padded, scratch
-from .simd import BLOCK, LANES, copy_block, fma, gather, load, splat, splat_at, store
-
-CHUNK = 136  # rows of a weight gradient at a time; not a power of two, which would crowd the cache's sets
-
-
-@helper
-def copy_strip(out: Array, at: int, stride: int, source: Array, start: int, step: int, rows: int) -> None:
-    """Copy a strip that is BLOCK columns wide."""
-    for row in range(rows):
-        copy_block(out, at + row * stride, source, start + row * step)
+CHUNK = 64
 
 
-@helper
-def to_strips(out: Array, source: Array, start: int, step: int, tokens: int, size: int) -> None:
-    """Lay [tokens, size] out as [size / BLOCK, padded tokens, BLOCK], which gives products constant strides."""
-    for column in range(0, size, BLOCK):
-        copy_strip(out, column * padded(tokens, BLOCK), BLOCK, source, start + column, step, tokens)
+def workspace(inputs: int, outputs: int) -> int:
+    """The values of `work` that either kernel needs for each part."""
+    return (inputs + 1) * outputs + CHUNK * (inputs + outputs + PANEL)
 
 
-@helper
-def to_lanes(out: Array, source: Array, start: int, step: int, count: int, size: int, gain: float) -> None:
-    """Transpose `count` rows into the lanes of `size` vectors, times `gain`. Spare lanes are zero."""
-    for column in range(size):
-        store(out, column * LANES, gather(source, start + column, step, count) * splat(gain))
+@inline
+def _rows(staged: Address, x: Address, first: int, count: int, inputs: int, grid: tuple[int, int, int]) -> Address:
+    """Where `count` rows from `first` onwards are: in `x`, or cut out of it into `staged`.
 
-
-@helper
-def from_lanes(out: Array, start: int, step: int, source: Array, count: int, size: int) -> None:
-    for row in range(count):
-        for column in range(0, size, BLOCK):
-            for at in range(column, column + BLOCK):
-                out[np.uintp(start + row * step + at)] = source[np.uintp(at * LANES + row)]
-
-
-@helper
-def _product(out: Array, a: Array, strides: Any, b: Array, rows: int, depth: int, width: int, add: bool) -> None:
-    """out[rows, width] (+)= a[rows, depth] @ b[depth, width], a block of rows at a time.
-
-    `strides` are the steps in `a` to the next row, block of rows, column and block of columns.
+    `grid` is the side of a patch and how many an image has down and across, or zeros if `x` holds no images.
     """
-    down, block_down, across, block_across = strides
-    for block_row in range(rows // BLOCK):
-        for column in range(0, width, LANES):
-            c0 = c1 = c2 = c3 = c4 = c5 = c6 = c7 = splat(0.0)
-            for block in range(depth // BLOCK):
-                for k in range(BLOCK):
-                    right = load(b, (block * BLOCK + k) * width + column)
-                    at = block_row * block_down + block * block_across + k * across
-                    c0 = fma(splat_at(a, at), right, c0)
-                    c1 = fma(splat_at(a, at + down), right, c1)
-                    c2 = fma(splat_at(a, at + 2 * down), right, c2)
-                    c3 = fma(splat_at(a, at + 3 * down), right, c3)
-                    c4 = fma(splat_at(a, at + 4 * down), right, c4)
-                    c5 = fma(splat_at(a, at + 5 * down), right, c5)
-                    c6 = fma(splat_at(a, at + 6 * down), right, c6)
-                    c7 = fma(splat_at(a, at + 7 * down), right, c7)
-            at = block_row * BLOCK * width + column
-            for total in (c0, c1, c2, c3, c4, c5, c6, c7):
-                store(out, at, total + load(out, at) if add else total)
-                at += width
+    side, down, across = grid
+    if not side:
+        return x + first * inputs
+    line, row = across * side, first
+    while row < first + count:  # a run of patches that lie side by side
+        run = min(across - row % across, first + count - row)
+        corner = x + row // (down * across) * down * across * inputs
+        corner += row // across % down * side * line + row % across * side
+        for channel in range(inputs // (side * side)):
+            for y in range(side):
+                source, at = corner + (channel * down * side + y) * line, (channel * side + y) * side
+                copy(staged + (row - first) * inputs + at, inputs, source, side, run, side)
+        row += run
+    return staged
 
 
-@helper
-def per_token(out: Array, strips: Array, lanes: Array, tall: int, size: int) -> None:
-    """out[tall, LANES] = strips[tall, size] @ lanes[size, LANES]."""
-    _product(out, strips, (BLOCK, BLOCK * BLOCK, 1, BLOCK * tall), lanes, tall, size, LANES, False)
+@inline
+def _pair_up(out: Address, source: Address, size: int, run: int) -> None:
+    """Pair each run of values with the next one. `out` may be `source`."""
+    for first in range(0, size, 2 * run):
+        for at in range(0, run, LANES):
+            store(out + first // 2 + at, pair(load(source + first + at), load(source + first + run + at)))
 
 
-@helper
-def over_tokens(out: Array, strips: Array, weights: Array, tall: int, size: int, add: bool) -> None:
-    """out[size, LANES] (+)= strips[tall, size].T @ weights[tall, LANES]."""
-    _product(out, strips, (1, BLOCK * tall, BLOCK, BLOCK * BLOCK), weights, size, tall, LANES, add)
+@kernel
+def forward(part: int, parts: int, given: int) -> None:
+    """out = x @ weight + bias, where `weight` is stored as [outputs, inputs] if `transposed`."""
+    work, room, x, weight, bias, out, rows, inputs, outputs, side, down, across, transposed, half = arguments(given)[
+        :14
+    ]
+    panels = work + part * room
+    staged = panels + inputs * outputs
+    first, last, left, right = rows * part // parts, rows * (part + 1) // parts, 0, outputs
+    if rows < outputs // 2 and outputs // PANEL % parts == 0:  # laying the weights out is the larger job, so share that
+        first, last, left, right = 0, rows, outputs * part // parts, outputs * (part + 1) // parts
+    for column in range(left, right, PANEL):
+        panel = panels + column * inputs
+        if transposed:
+            transpose((panel, PANEL), (weight + column * inputs, inputs), PANEL, inputs, PANEL)
+        else:
+            copy(panel, PANEL, weight + column, outputs, inputs, PANEL)
+        if half:
+            _pair_up(panel, panel, inputs * PANEL, LANES * PANEL)
+    for row in range(first, last, CHUNK):
+        count = min(CHUNK, last - row)
+        source = _rows(staged, x, row, count, inputs, (side, down, across))
+        if half:
+            _pair_up(staged, source, count * inputs, LANES)
+        for column in range(left, right, PANEL):
+            to, start = (out + row * outputs + column, outputs), (bias + column if bias else 0, 0)
+            factor = panels + column * inputs, PANEL
+            if half:
+                pair_product(to, start, (staged, inputs // 2), 1, factor, count, inputs // 2)
+            else:
+                panel_product(to, start, (source, inputs), 1, factor, count, inputs)
 
 
-@helper
-def over_lanes(
-    out: Array,
-    weights: Array,
-    rows: Array,
-    source: Array,
-    start: int,
-    step: int,
-    count: int,
-    size: int,
-    tall: int,
-) -> None:
-    """out[tall, size] += weights[tall, LANES] @ the `count` rows of `source`, which are staged in `rows`."""
-    wide = padded(size, LANES)
-    for at in range(count * wide, LANES * wide, LANES):
-        store(rows, at, splat(0.0))
-    for column in range(0, size, BLOCK):
-        copy_strip(rows, column, wide, source, start + column, step, count)
-    strides = LANES, BLOCK * LANES, 1, BLOCK
-    if wide == LANES:  # the usual case, compiled with a constant width
-        _product(out, weights, strides, rows, tall, LANES, LANES, True)
-    else:
-        _product(out, weights, strides, rows, tall, LANES, wide, True)
+@inline
+def _stack(out: Address, source: Address, step: int, count: int, width: int, half: int) -> None:
+    """Rows without the gaps between them. With `half` each is paired with the next, and an odd one with zeros."""
+    for row in range(0, count, 1 + half):
+        for at in range(0, width, LANES):
+            value = load(source + row * step + at)
+            if half:
+                value = pair(value, load(source + (row + 1) * step + at) if row + 1 < count else splat(0.0))
+            store(out + (row >> half) * width + at, value)
 
 
-@compiled()
-def weight_gradient(part: int, parts: int, grad: Array, x: Array, out: Array, inputs: int, outputs: int) -> None:
-    """`grad.T @ x` over this part's rows, as out[part] [inputs / LANES, outputs, LANES]."""
-    first, last = x.size // inputs * part // parts, x.size // inputs * (part + 1) // parts
-    strips, panels = scratch(CHUNK * outputs), scratch(CHUNK * inputs)
-    for start in range(first, last, CHUNK):
-        count = min(CHUNK, last - start)
-        tall = padded(count, BLOCK)
-        if tall > count:
-            strips[:] = panels[:] = 0
-        for row in range(count):
-            for column in range(0, outputs, BLOCK):
-                copy_block(strips, column * tall + row * BLOCK, grad, (start + row) * outputs + column)
-            for column in range(0, inputs, LANES):
-                store(panels, column * tall + row * LANES, load(x, (start + row) * inputs + column))
-        for column in range(0, inputs, LANES):
-            total = out[(part * inputs + column) * outputs :]
-            over_tokens(total, strips, panels[column * tall :], tall, outputs, start > first)
-
-
-@compiled(parallel=True)
-def _threaded_gradient(parts: int, grad: Any, x: Any, out: Any, inputs: int, outputs: int) -> None:
-    for part in numba.prange(parts):
-        weight_gradient(np.intp(part), parts, grad, x, out, inputs, outputs)
-
-
-WEIGHT_GRADIENT = weight_gradient, _threaded_gradient
+@kernel
+def gradient(part: int, parts: int, given: int) -> None:
+    """Each part's `work` starts with `grad.T @ x` over its rows, of which it has some, and then the sum of `grad`."""
+    work, room, x, grad, rows, inputs, outputs, side, down, across, half = arguments(given)[:11]
+    total = work + part * room
+    sums = total + inputs * outputs
+    panel = sums + outputs
+    paired = panel + CHUNK * PANEL
+    staged = paired + CHUNK * outputs
+    first, last = rows * part // parts, rows * (part + 1) // parts
+    for row in range(first, last, CHUNK):
+        count, slopes = min(CHUNK, last - row), grad + row * outputs
+        for column in range(0, outputs, LANES):
+            value = load(sums + column) if row > first else splat(0.0)
+            for at in range(count):
+                value = value + load(slopes + at * outputs + column)
+            store(sums + column, value)
+        if half:
+            _stack(paired, slopes, outputs, count, outputs, half)
+        source = _rows(staged, x, row, count, inputs, (side, down, across))
+        for column in range(0, inputs, PANEL):
+            _stack(panel, source + column, inputs, count, PANEL, half)
+            to, start = (total + column, inputs), (total + column if row > first else 0, inputs)
+            if half:
+                pair_product(to, start, (paired, 1), outputs, (panel, PANEL), outputs, (count + 1) // 2)
+            else:
+                panel_product(to, start, (slopes, 1), outputs, (panel, PANEL), outputs, count)

@@ -2,33 +2,34 @@
 
 import math
 
+import numba
 import numpy as np
 
-from .compiling import Array, compiled
+from .compiling import compiled
 
 
-@compiled(fastmath={"reassoc"})
-def _length(x: Array) -> float:
+@numba.njit(fastmath={"reassoc"}, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+def _length(x: np.ndarray) -> float:
     total = 0.0
     for at in range(x.size):
         total += float(np.float64(x[at]) ** 2)
     return math.sqrt(total)
 
 
-@compiled(fastmath={"reassoc"})
+@compiled(numba.njit, "(f4[:, ::1], f4[:, ::1], f8, b1, f8, f8, f8, f4[:, ::1])", fastmath={"reassoc"})
 def prototype_logits(
-    x: Array,
-    prototypes: Array,
+    x: np.ndarray,
+    prototypes: np.ndarray,
     raw_scale: float,
     spherical: bool,
     curvature: float,
     tiny: float,
     reach: float,
-) -> Array:
+    out: np.ndarray,
+) -> None:
     """`-softplus(raw_scale) * distance` for every pair, by the law of cosines, which holds in either chart."""
     root = math.sqrt(curvature)
     gain = -2 / root * np.logaddexp(0.0, raw_scale)
-    out = np.empty((len(x), len(prototypes)), np.float32)
     for column in range(len(prototypes)):
         length_p = max(_length(prototypes[column]), tiny)
         for row in range(len(x)):
@@ -44,4 +45,3 @@ def prototype_logits(
                 a, b = min(root * length_x, reach), min(root * length_p, reach)
                 half = math.asinh(math.sqrt(math.sinh(a - b) ** 2 + math.sinh(2 * a) * math.sinh(2 * b) * apart / 4))
             out[row, column] = gain * half
-    return out
