@@ -10,6 +10,8 @@ os.environ |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_U
 os.environ |= {"HF_HUB_OFFLINE": "0", "ZACHVIT_MEDMNIST_URL": f"{HUB.url}/med/mnist/resolve/main"}
 os.environ["ZACHVIT_CACHE"] = os.path.join(os.environ["HF_HOME"], "zachvit")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
+os.environ.setdefault("ZACHVIT_KERNELS", "always")  # so that no result depends on which tests came before
+os.environ.setdefault("NUMBA_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "numba"))
 
 import hypothesis
 import pytest

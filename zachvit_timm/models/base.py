@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from .heads import Head
 from .layers import MeanPool, cells
+from .ops import cache_sized
 
 
 class Classifier(nn.Module):
@@ -118,8 +119,14 @@ class TokenClassifier(Classifier):
                     taps.append(block(*inputs))
         return taps
 
-    def forward_features(self, x: Tensor) -> Tensor:
+    def _features(self, x: Tensor) -> Tensor:
         return self.norm(self._run_blocks(x, len(self.blocks))[-1])
+
+    def forward_features(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the branch only when it stands alone)
+            if len(parts := cache_sized(self, x, self.patch_size)) > 1:
+                return torch.cat([self._features(part) for part in parts])
+        return self._features(x)
 
     def forward_head(self, x: Tensor, pre_logits: bool = False) -> Tensor:
         x = self.head.neck(self.pool(x))

@@ -8,12 +8,13 @@ import torch.nn.functional as F
 from timm.layers import DropPath
 from torch import Tensor, nn
 
-from .ops import attention, dropout, linear, tuned_linear
+from .ops import attention, dropout, linear, normalise, tuned_linear
 
 # FX keeps these as calls, so a traced model has the tuned path and can still be scripted.
 torch.fx.wrap("attention")
 torch.fx.wrap("dropout")
 torch.fx.wrap("linear")
+torch.fx.wrap("normalise")
 torch.fx.wrap("project_patches")
 
 
@@ -39,8 +40,13 @@ class Dropout(nn.Dropout):
         return dropout(x, self.p) if self.training and self.p > 0 else x
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return normalise(x, self.weight, self.bias, self.eps)
+
+
 def layer_norm(width: int, **place: Any) -> nn.LayerNorm:
-    return nn.LayerNorm(width, eps=1e-6, **place)
+    return LayerNorm(width, eps=1e-6, **place)
 
 
 def dense(inputs: int, outputs: int, drop_rate: float, **place: Any) -> nn.Sequential:
@@ -78,8 +84,9 @@ def patchify(x: Tensor, size: int) -> Tensor:
 
 
 def project_patches(x: Tensor, weight: Tensor, bias: Tensor | None, size: int) -> Tensor:
-    if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the branch only when it stands alone)
-        if (out := tuned_linear(x, weight, bias, size)) is not None:
+    if not torch.jit.is_scripting():
+        out = tuned_linear(x, weight, bias, size)
+        if out is not None:
             return out
     return linear(patchify(x, size), weight.flatten(1), bias)
 

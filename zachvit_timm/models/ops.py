@@ -17,6 +17,7 @@ from .geometry import distance
 # Seconds of one core that the kernels save: for each multiplication of a linear layer, score of attention without
 # and with dropout, and value that dropout sees. A backward pass triples them.
 _PER_PRODUCT, _PER_SCORE, _PER_DROPPED_SCORE, _PER_VALUE = 15e-12, 0.7e-9, 2e-9, 1e-9
+_CACHED_TOKENS = 1500  # for each thread
 
 
 def _untransformed() -> bool:
@@ -64,12 +65,11 @@ def _seed() -> int:
     return int(torch.randint(2**62, (), device="cpu"))
 
 
-@torch.jit.unused
 def tuned_linear(x: Tensor, weight: Tensor, bias: Tensor | None, side: int) -> Tensor | None:
     """Of `x`, or of its patches of this side. None where the kernel does not apply."""
     if not (_tuned(x) and machine.SLOW_BLAS and _is_float32(weight) and _is_float32(bias) and x.dim() > 1):
         return None
-    outputs, half, products = len(weight), torch.is_autocast_enabled("cpu"), x.numel() * len(weight)
+    outputs, half, products = weight.shape[0], torch.is_autocast_enabled("cpu"), x.numel() * weight.shape[0]
     inputs = x.shape[1] * side * side if side else x.shape[-1]
     if (
         products < 1 << 19  # too few to pay for the call
@@ -78,9 +78,8 @@ def tuned_linear(x: Tensor, weight: Tensor, bias: Tensor | None, side: int) -> T
         or weight.numel() != inputs * outputs
         or (bias is not None and bias.shape != (outputs,))
         or (half and not (machine.BFLOAT16 and torch.get_autocast_dtype("cpu") is torch.bfloat16))
-        or (
-            side and (x.requires_grad or x.dim() != 4 or side % machine.BLOCK or x.shape[2] % side or x.shape[3] % side)
-        )
+        or (side and (x.requires_grad or x.dim() != 4 or side % machine.LANES))
+        or (side and (x.shape[2] % side or x.shape[3] % side))
     ):
         return None
     tuned = _kernels(products * _PER_PRODUCT)
@@ -88,10 +87,32 @@ def tuned_linear(x: Tensor, weight: Tensor, bias: Tensor | None, side: int) -> T
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not torch.jit.is_scripting():  # noqa: SIM102
-        if (out := tuned_linear(x, weight, bias, 0)) is not None:
+    if not torch.jit.is_scripting():
+        out = tuned_linear(x, weight, bias, 0)
+        if out is not None:
             return out
     return F.linear(x, weight, bias)
+
+
+def normalise(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """Layer norm over the last axis."""
+    if not torch.jit.is_scripting():  # noqa: SIM102
+        if not torch.is_grad_enabled() and _tuned(x) and x.numel() >= 1 << 16:
+            fits = x.shape[-1:] == weight.shape == bias.shape and weight.shape[0] % machine.LANES == 0
+            tuned = fits and all(map(_is_float32, (x, weight, bias))) and _kernels(0)
+            if tuned:
+                return tuned.normalise(x, weight, bias, eps)
+    return F.layer_norm(x, weight.shape, weight, bias, eps)
+
+
+def cache_sized(model: nn.Module, images: Tensor, side: int) -> list[Tensor]:
+    """The batch in parts whose tokens stay in the cache, if nothing in `model` could tell the difference."""
+    if _tuned(images) and not torch.is_grad_enabled() and images.dim() == 4:
+        parts = images[:, 0].numel() // (side * side * _CACHED_TOKENS * torch.get_num_threads())
+        signs = "training", "_forward_hooks", "_forward_pre_hooks"
+        if parts > 1 and not any(getattr(each, sign, True) for each in model.modules() for sign in signs):
+            return list(images.chunk(parts))
+    return [images]
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
@@ -105,7 +126,7 @@ def attention(qkv: Tensor, heads: int, rate: float) -> Tensor:
     """Self-attention from qkv [batch, tokens, 3 * width] to [batch, tokens, width], with dropout on its weights."""
     if not torch.jit.is_scripting():  # noqa: SIM102
         if _tuned(qkv) and 0 <= rate < 1 and qkv.shape[2] % (3 * heads * machine.BLOCK) == 0:
-            tuned = _kernels(len(qkv) * heads * qkv.shape[1] ** 2 * (_PER_DROPPED_SCORE if rate else _PER_SCORE))
+            tuned = _kernels(qkv.shape[0] * heads * qkv.shape[1] ** 2 * (_PER_DROPPED_SCORE if rate else _PER_SCORE))
             if tuned or rate:
                 return (tuned or plain).attention(qkv.float(), heads, rate, _seed() if rate else 0)
     q, k, v = qkv.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4).unbind(0)

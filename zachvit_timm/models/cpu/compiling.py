@@ -8,7 +8,8 @@ import numba
 
 from .loading import folder
 
-inline = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_NO_WRAPPERS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+inner, inline = numba.njit(**_NO_WRAPPERS), numba.njit(forceinline=True, **_NO_WRAPPERS)
 
 
 def compiled(decorator: Any, signature: str, **options: Any) -> Callable[[Callable[..., Any]], Any]:

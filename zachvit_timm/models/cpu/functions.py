@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .. import geometry
 from . import attention as attending
-from . import machine, masks, plain, products, prototypes
+from . import machine, masks, norms, plain, products, prototypes
 from .threads import launch
 
 # glibc gives memory back to the system once twice its largest freed block is unused, and a training step then
@@ -28,9 +29,9 @@ def _grid(x: Tensor, side: int) -> tuple[int, int, int]:
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bool, transposed: bool = True) -> Tensor:
-    grid, widths = _grid(x, side), (weight.numel() // len(weight), len(weight))
+    grid, widths = _grid(x, side), (weight.numel() // weight.shape[0], weight.shape[0])
     inputs, outputs = widths if transposed else widths[::-1]
-    out = x.new_empty((len(x), grid[1] * grid[2], outputs) if side else (*x.shape[:-1], outputs))
+    out = x.new_empty((x.shape[0], grid[1] * grid[2], outputs) if side else (*x.shape[:-1], outputs))
     shape = x.numel() // inputs, inputs, outputs
     tensors = x.contiguous(), weight.contiguous(), 0 if bias is None else bias.contiguous(), out
     launch(products.forward, shape[0], products.workspace(inputs, outputs), *tensors, *shape, *grid, transposed, half)
@@ -38,11 +39,11 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bo
 
 
 def _parameter_gradients(x: Tensor, grad: Tensor, weight: Tensor, side: int, half: bool) -> tuple[Tensor, Tensor]:
-    size, outputs = weight.numel(), len(weight)
+    size, outputs = weight.numel(), weight.shape[0]
     shape = grad.numel() // outputs, size // outputs, outputs
     arguments = x.contiguous(), grad, *shape, *_grid(x, side), half
     shares = launch(products.gradient, shape[0], products.workspace(*shape[1:]), *arguments)[:, : size + outputs]
-    total = shares[0] + shares[1] if len(shares) == 2 else shares.sum(0)
+    total = shares[0] + shares[1] if shares.shape[0] == 2 else shares.sum(0)
     return total[:size].view(weight.shape), total[size:]
 
 
@@ -65,7 +66,7 @@ class _Linear(torch.autograd.Function):
             if needs_weight or needs_bias:
                 grad_weight, grad_bias = _parameter_gradients(x, grad, weight, side, half)
         else:
-            rows, inputs = grad.reshape(-1, len(weight)), F.unfold(x, side, stride=side).mT if side else x
+            rows, inputs = grad.reshape(-1, weight.shape[0]), F.unfold(x, side, stride=side).mT if side else x
             grad_x, grad_bias = grad @ weight if needs_x else None, rows.sum(0)
             grad_weight = (rows.T @ inputs.flatten(0, -2)).view(weight.shape) if needs_weight else None
         return grad_x, grad_weight, grad_bias if needs_bias else None, None, None
@@ -89,15 +90,16 @@ class _Dropout(torch.autograd.Function):
 
 
 def _launch_attention(kernel: Any, qkv: Tensor, out: Tensor, state: tuple[Any, ...], *gradients: Tensor) -> None:
-    softmax, (batch, tokens, heads, size), rate, seed = state
-    arguments = qkv.contiguous(), out, softmax, batch, tokens, heads, size, plain.threshold(rate), seed, *gradients
+    notes, (batch, tokens, heads, size), rate, seed = state
+    arguments = qkv.contiguous(), out, notes, batch, tokens, heads, size, plain.threshold(rate), seed, *gradients
     launch(kernel, batch * heads, attending.workspace(tokens, size), *arguments)
 
 
 def _attend(qkv: Tensor, heads: int, rate: float, seed: int) -> tuple[Tensor, tuple[Any, ...]]:
     batch, tokens, width = qkv.shape
-    out, softmax = qkv.new_empty(batch, tokens, width // 3), qkv.new_empty(batch, heads, tokens + machine.LANES, 2)
-    state = softmax, (batch, tokens, heads, width // 3 // heads), rate, seed
+    out = qkv.new_empty(batch, tokens, width // 3)
+    notes = qkv.new_empty(batch, heads, tokens // machine.LANES + 1, attending.notes(tokens, plain.threshold(rate)))
+    state = notes, (batch, tokens, heads, width // 3 // heads), rate, seed
     _launch_attention(attending.forward, qkv, out, state)
     return out, state
 
@@ -128,6 +130,14 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, side: int, half: bool
     return (_Linear.apply if torch.is_grad_enabled() else _product)(x, weight, bias, side, half)
 
 
+def normalise(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """For inference only: a kernel for its gradient was no faster than PyTorch's."""
+    out, width = x.new_empty(x.shape), weight.shape[0]
+    tensors, rows = (x.contiguous(), weight.contiguous(), bias.contiguous(), out), x.numel() // width
+    launch(norms.normalise, rows, 0, *tensors, rows, width, int(np.float32(eps).view(np.int32)))
+    return out
+
+
 def dropout(x: Tensor, rate: float, seed: int) -> Tensor:
     return _Dropout.apply(x, rate, seed)
 
@@ -141,6 +151,6 @@ def prototype_logits(x: Tensor, weight: Tensor, raw_scale: Tensor, space: str, c
     """For inference only: it has no gradient."""
     arrays = x.detach().contiguous().numpy(), weight.detach().contiguous().numpy()
     settings = space == "spherical", curvature, geometry.tiny(), geometry.reach()
-    out = x.new_empty(len(x), len(weight))
+    out = x.new_empty(x.shape[0], weight.shape[0])
     prototypes.prototype_logits(*arrays, raw_scale.item(), *settings, out.numpy())
     return out

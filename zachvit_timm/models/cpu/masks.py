@@ -5,7 +5,7 @@ from typing import Any
 from . import plain
 from .compiling import inline, kernel
 from .machine import LANES
-from .simd import arguments, kept, load, splat, store
+from .simd import arguments, draw_mask, load, masked, splat, store
 
 stream_key = inline(plain.stream_key)
 
@@ -23,4 +23,4 @@ def dropout(part: int, parts: int, given: int) -> None:
     key, vectors = stream_key(seed, 0), (size + LANES - 1) // LANES
     for number in range(vectors * part // parts, vectors * (part + 1) // parts):
         at = min(number * LANES, size - LANES)
-        store(out + at, load(x + at) * kept(gain, key, at, threshold))
+        store(out + at, load(x + at) * masked(gain, draw_mask(key, at, threshold)))

@@ -25,7 +25,7 @@ def threshold(rate: float) -> int:
 
 
 def _factors(streams: int, positions: np.ndarray, rate: float, seed: int) -> Tensor:
-    """[streams, *positions.shape]: the hash of `simd.kept`."""
+    """[streams, *positions.shape]: the hash of `simd.draw_mask`."""
     keys = stream_key(seed, np.arange(streams))[:, None]
     low, high = keys.astype(np.uint32), (keys >> 32).astype(np.uint32)
     out, together = np.empty((streams, positions.size), np.float32), max(1, _AT_ONCE // positions.size)

@@ -4,10 +4,10 @@ The rows may be the patches of images, which are then cut out as they are needed
 rounded to bfloat16 and multiplied two to a lane; the sums stay in float32.
 """
 
-from .compiling import inline, kernel
+from .compiling import inline, inner, kernel
 from .machine import LANES, PANEL
 from .simd import Address, arguments, copy, load, pair, splat, store
-from .tiles import pair_product, panel_product, transpose
+from .tiles import pair_product, single_product, transpose
 
 CHUNK = 64
 
@@ -17,7 +17,7 @@ def workspace(inputs: int, outputs: int) -> int:
     return (inputs + 1) * outputs + CHUNK * (inputs + outputs + PANEL)
 
 
-@inline
+@inner
 def _rows(staged: Address, x: Address, first: int, count: int, inputs: int, grid: tuple[int, int, int]) -> Address:
     """Where `count` rows from `first` onwards are: in `x`, or cut out of it into `staged`.
 
@@ -26,17 +26,31 @@ def _rows(staged: Address, x: Address, first: int, count: int, inputs: int, grid
     side, down, across = grid
     if not side:
         return x + first * inputs
-    line, row = across * side, first
-    while row < first + count:  # a run of patches that lie side by side
-        run = min(across - row % across, first + count - row)
+    line, to = across * side, staged
+    for row in range(first, first + count):
         corner = x + row // (down * across) * down * across * inputs
         corner += row // across % down * side * line + row % across * side
-        for channel in range(inputs // (side * side)):
-            for y in range(side):
-                source, at = corner + (channel * down * side + y) * line, (channel * side + y) * side
-                copy(staged + (row - first) * inputs + at, inputs, source, side, run, side)
-        row += run
+        for plane in range(corner, corner + inputs * down * across, down * side * line):
+            for at in range(0, side, LANES):
+                for y in range(side):
+                    store(to + y * side + at, load(plane + y * line + at))
+            to += side * side
     return staged
+
+
+@inner
+def _ahead(
+    turn: int, steps: int, x: Address, row: int, inputs: int, grid: tuple[int, int, int], other: Address, width: int
+) -> tuple[Address, int]:
+    """What this turn's product prefetches in its `steps`: the chunk at `row` of each channel, then of `other`."""
+    side, down, across = grid
+    area, patches = (side * side, down * across) if side else (inputs, 1)
+    if turn < inputs // area:
+        start, size = x + (row // patches * inputs + turn * area) * patches + row % patches * area, CHUNK * area
+    else:
+        start, size = other + row * width + (turn - inputs // area) * steps * 16, CHUNK * width
+        start = start if start < other + row * width + size else other + row * width
+    return start, min(16, (size + steps - 1) // steps)  # a cache line at most
 
 
 @inline
@@ -73,11 +87,12 @@ def forward(part: int, parts: int, given: int) -> None:
             _pair_up(staged, source, count * inputs, LANES)
         for column in range(left, right, PANEL):
             to, start = (out + row * outputs + column, outputs), (bias + column if bias else 0, 0)
-            factor = panels + column * inputs, PANEL
+            factor, steps = (panels + column * inputs, PANEL), CHUNK * 2 // LANES * inputs >> half
+            ahead = _ahead(column // PANEL, steps, x, row + CHUNK, inputs, (side, down, across), out, outputs)
             if half:
-                pair_product(to, start, (staged, inputs // 2), 1, factor, count, inputs // 2)
+                pair_product(to, start, (staged, inputs // 2), 1, factor, count, inputs // 2, ahead)
             else:
-                panel_product(to, start, (source, inputs), 1, factor, count, inputs)
+                single_product(to, start, (source, inputs), 1, factor, count, inputs, ahead)
 
 
 @inline
@@ -114,7 +129,9 @@ def gradient(part: int, parts: int, given: int) -> None:
         for column in range(0, inputs, PANEL):
             _stack(panel, source + column, inputs, count, PANEL, half)
             to, start = (total + column, inputs), (total + column if row > first else 0, inputs)
+            steps = outputs * 2 // LANES * CHUNK >> half
+            ahead = _ahead(column // PANEL, steps, x, row + CHUNK, inputs, (side, down, across), grad, outputs)
             if half:
-                pair_product(to, start, (paired, 1), outputs, (panel, PANEL), outputs, (count + 1) // 2)
+                pair_product(to, start, (paired, 1), outputs, (panel, PANEL), outputs, (count + 1) // 2, ahead)
             else:
-                panel_product(to, start, (slopes, 1), outputs, (panel, PANEL), outputs, count)
+                single_product(to, start, (slopes, 1), outputs, (panel, PANEL), outputs, count, ahead)

@@ -31,6 +31,7 @@ class _VectorType(types.Type):
 
 
 vector, index = _VectorType("zachvit_vector"), types.intp
+_mask = types.uint16 if LANES == 16 else types.uint8
 
 
 @register_model(_VectorType)
@@ -72,7 +73,7 @@ def write(builder: Any, start: Any, at: Any, value: Any) -> None:
 
 def broadcast(builder: Any, value: Any, kind: Any = FLOATS) -> Any:
     first = builder.insert_element(kind(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, kind(None), _INTS(None))
+    return builder.shuffle_vector(first, kind(None), ir.VectorType(ir.IntType(32), kind.count)(None))
 
 
 def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
@@ -125,6 +126,15 @@ def copy(builder: Any, out: Any, out_step: Any, source: Any, step: Any, rows: An
             write(builder, to, builder.mul(row.index, out_step), value)
 
 
+def fetch(builder: Any, address: Any) -> None:
+    """Start bringing a line to the second-level cache. Any address is safe."""
+    line = builder.bitcast(pointer(builder, address), cgutils.voidptr_t)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *map(ir.IntType(32), (0, 2, 1)))
+
+
+prefetch = instruction(types.void, index)(fetch)
+
+
 @instruction(vector, types.float32)
 def splat(builder: Any, value: Any) -> Any:
     """One number in every lane."""
@@ -156,16 +166,48 @@ def exp2(builder: Any, x: Any) -> Any:
     return builder.fmul(value, builder.bitcast(power, FLOATS))
 
 
-@instruction(vector, vector, types.uint64, types.uint32, types.uint32)
-def kept(builder: Any, value: Any, key: Any, counter: Any, threshold: Any) -> Any:
-    """`value`, with 0 where a keyed hash of the positions from `counter` onwards is below `threshold`."""
+@instruction(vector, vector)
+def lane_sum(builder: Any, value: Any) -> Any:
+    """In every lane."""
+    for bit in range(LANES.bit_length() - 1):
+        value = builder.fadd(value, builder.shuffle_vector(value, value, _INTS([at ^ 1 << bit for at in range(LANES)])))
+    return value
+
+
+@instruction(vector, vector)
+def root(builder: Any, value: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", FLOATS, value)
+
+
+@instruction(_mask, types.uint64, types.uint32, types.uint32)
+def draw_mask(builder: Any, key: Any, counter: Any, threshold: Any) -> Any:
+    """A bit for each position from `counter` onwards: whether its keyed hash reaches `threshold`."""
     low, high = (builder.trunc(half, ir.IntType(32)) for half in (key, builder.lshr(key, key.type(32))))
     bits = builder.add(broadcast(builder, builder.add(counter, low), _INTS), _INTS(list(range(LANES))))
     # MurmurHash3's finaliser, with the other half of the key mixed in between its two rounds.
     bits = builder.mul(builder.xor(bits, builder.lshr(bits, _INTS(16))), _INTS(MURMUR[0]))
     bits = builder.xor(bits, broadcast(builder, high, _INTS))
     bits = builder.mul(builder.xor(bits, builder.lshr(bits, _INTS(13))), _INTS(MURMUR[1]))
-    return builder.select(builder.icmp_unsigned("<", bits, broadcast(builder, threshold, _INTS)), FLOATS(0.0), value)
+    return builder.bitcast(builder.icmp_unsigned(">=", bits, broadcast(builder, threshold, _INTS)), ir.IntType(LANES))
+
+
+@instruction(vector, vector, _mask)
+def masked(builder: Any, value: Any, mask: Any) -> Any:
+    return builder.select(builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES)), value, FLOATS(0.0))
+
+
+def _mask_place(builder: Any, masks: Any, number: Any) -> Any:
+    return builder.gep(builder.bitcast(pointer(builder, masks), ir.IntType(LANES).as_pointer()), [number])
+
+
+@instruction(types.void, index, index, _mask)
+def store_mask(builder: Any, masks: Any, number: Any, mask: Any) -> None:
+    builder.store(mask, _mask_place(builder, masks, number))
+
+
+@instruction(_mask, index, index)
+def load_mask(builder: Any, masks: Any, number: Any) -> Any:
+    return builder.load(_mask_place(builder, masks, number))
 
 
 def _define_operator(symbol: Any, name: str) -> None:
