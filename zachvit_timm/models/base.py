@@ -123,8 +123,9 @@ class TokenClassifier(Classifier):
         return self.norm(self._run_blocks(x, len(self.blocks))[-1])
 
     def forward_features(self, x: Tensor) -> Tensor:
-        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript skips the branch only when it stands alone)
-            if len(parts := cache_sized(self, x, self.patch_size)) > 1:
+        if not torch.jit.is_scripting():
+            parts = cache_sized(self, x, self.patch_size)
+            if len(parts) > 1:
                 return torch.cat([self._features(part) for part in parts])
         return self._features(x)
 

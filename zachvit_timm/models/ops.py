@@ -12,6 +12,7 @@ from torch.autograd import forward_ad
 
 from .cpu import machine, plain
 from .cpu.loading import kernels
+from .cpu.machine import X86 as _X86  # the copy of this file that is published with a model sets it to False
 from .geometry import distance
 
 # Seconds of one core that the kernels save: for each multiplication of a linear layer, score of attention without
@@ -45,7 +46,7 @@ def _tuned(x: Tensor) -> bool:
     """True for ordinary eager work on the CPU: in float32 or, under autocast, bfloat16."""
     return (
         not torch.compiler.is_compiling()
-        and machine.X86
+        and _X86
         and _is_dense(x)
         and (x.dtype is torch.float32 or (x.dtype is torch.bfloat16 and torch.is_autocast_enabled("cpu")))
         and not torch.jit.is_tracing()
