@@ -1,8 +1,10 @@
 """The entry point, and the one place where errors become messages."""
 
 import argparse
+import atexit
 import contextlib
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -10,6 +12,8 @@ import platform
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
+
+import wrapt
 
 from .. import __version__
 from ..errors import InputError, MissingExtra
@@ -68,6 +72,19 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, size)
 
 
+def _spare_the_collector() -> None:
+    """Imports leave many objects and no garbage. Searching them, as they grow and on exit, takes a second or more."""
+    usual = gc.get_threshold()
+
+    def imported(_: Any) -> None:
+        gc.freeze()
+        gc.set_threshold(*usual)
+
+    gc.set_threshold(*usual[:2], 1000)
+    wrapt.register_post_import_hook(imported, "timm")
+    atexit.register(gc.freeze)
+
+
 def _parser() -> argparse.ArgumentParser:
     about = "Small vision models for medical images. Research software, not a medical device."
     parser = argparse.ArgumentParser("zachvit", description=about)
@@ -94,6 +111,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     _keep_freed_memory()
+    if arguments is None:  # the process is ours
+        _spare_the_collector()
     logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     logger.addHandler(notes)

@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
+import scipy  # its parts load when first used
 from PIL import Image, ImageDraw
-from scipy import ndimage
-from scipy.spatial import ConvexHull
 
 from ...errors import InputError
 from ...specs import PAPER_REGION, Region
@@ -30,7 +29,7 @@ def resolve_region(clip: np.ndarray, roi: Region | str, name: object) -> tuple[R
 def _solid_cells(active: np.ndarray, cell: int, thickness: int) -> np.ndarray:
     """The mostly active areas, numbered from 1. Letters, scales and traces are too thin to count."""
     cells = np.asarray(Image.fromarray(active.view(np.uint8) * np.uint8(255)).reduce(cell)) > 127
-    return ndimage.label(ndimage.binary_opening(cells, np.ones((thickness, thickness))))[0]
+    return scipy.ndimage.label(scipy.ndimage.binary_opening(cells, np.ones((thickness, thickness))))[0]
 
 
 def _largest(labels: np.ndarray, share: float) -> np.ndarray:
@@ -74,9 +73,9 @@ def _find_sector(clip: np.ndarray) -> tuple[Region, np.ndarray] | None:
         sector = _still_sector(sample[0], cell)
     if sector.mean() < 0.02:
         return None
-    edge = np.argwhere(sector & ~ndimage.binary_erosion(sector))[:, ::-1]
+    edge = np.argwhere(sector & ~scipy.ndimage.binary_erosion(sector))[:, ::-1]
     corners = np.concatenate([edge + offset for offset in ((0, 0), (0, 1), (1, 0), (1, 1))]) * cell * step
-    outline = np.minimum(corners[ConvexHull(corners).vertices], (width, height))
+    outline = np.minimum(corners[scipy.spatial.ConvexHull(corners).vertices], (width, height))
     (left, top), (right, bottom) = outline.min(0).tolist(), outline.max(0).tolist()
     mask = Image.new("L", (right - left, bottom - top))
     ImageDraw.Draw(mask).polygon((outline - (left, top)).ravel().tolist(), fill=1)
