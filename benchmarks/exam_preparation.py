@@ -10,7 +10,7 @@ import av
 import numpy as np
 import pydicom
 import torch
-from measuring import command, save, seconds
+from measuring import best_in_turns, command, save, seconds
 from PIL import Image
 
 from zachvit_timm.data import SSDA, load_exams, prepare
@@ -73,7 +73,7 @@ def memory(folder):
     return {name: command("prepare", write_manifest(folder / "m.csv", *case), *options) for name, case in cases.items()}
 
 
-def against_decoding(manifest, folder):
+def against_decoding(manifest, folder, rounds):
     def decode(path):
         with av.open(path) as container:
             container.streams.video[0].codec_context.thread_count = 1
@@ -93,20 +93,21 @@ def against_decoding(manifest, folder):
             "prepare_0_2_strides": lambda: prepare(manifest, folder / "real", "0_2", overwrite=True, layout="strides"),
             "map_0_2": mapped,
         }
-        rounds = [{name: seconds(job) for name, job in jobs.items()} for _ in range(3)]
-    return {"clips": len(paths)} | {name: min(times[name] for times in rounds) for name in jobs}
+        best = best_in_turns(jobs, rounds)
+    return {"clips": len(paths), "seconds": best, "ratios": {name: best[name] / best["decode"] for name in best}}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("manifest", nargs="?", type=Path)
     parser.add_argument("--memory", action="store_true", help="measure peak memory instead of time")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, paper = Path(scratch), {"layout": "strides", "roi": "paper", "floor": 93}
         if options.memory:
             save("exam_memory", memory(folder))
         else:
-            videos = options.manifest and against_decoding(options.manifest, folder)
+            videos = options.manifest and against_decoding(options.manifest, folder, options.rounds)
             patient = [one_patient(folder, colour, **layout) for colour in (False, True) for layout in ({}, paper)]
             save("exam_preparation", {"videos": videos, "one_patient": patient})

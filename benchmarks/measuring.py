@@ -1,6 +1,7 @@
 """What the benchmark scripts share."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -28,12 +29,24 @@ def seconds(function, repeats=1):
     return min(times)
 
 
-def command(*arguments):
-    """Run `zachvit` in a fresh process: its wall-clock seconds and peak memory."""
+def best_in_turns(jobs, rounds):
+    """Each job's best wall-clock time. They take turns, so that a slow minute falls on all alike."""
+    times = [{name: seconds(job) for name, job in jobs.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in jobs}
+
+
+def python(*arguments, **variables):
+    """Run Python in a fresh process, with more environment variables: its wall-clock seconds and peak memory."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables  # an installed package has its bytecode
+    line = [sys.executable, "-c", _SMALL_PARENT, sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    line = [sys.executable, "-c", _SMALL_PARENT, sys.executable, "-m", "zachvit_timm", *map(str, arguments), "--quiet"]
-    peak = subprocess.run(line, stdout=subprocess.PIPE, check=True).stdout
+    peak = subprocess.run(line, stdout=subprocess.PIPE, check=True, env=environment).stdout
     return {"seconds": time.perf_counter() - start, "peak_mb": int(peak) / 1024}
+
+
+def command(*arguments, **variables):
+    """The same for `zachvit`."""
+    return python("-m", "zachvit_timm", *arguments, "--quiet", **variables)
 
 
 def save(name, results, device="cpu"):

@@ -4,17 +4,21 @@ The two sides take turns, and the best round of each is compared. The other side
 """
 
 import argparse
+import functools
 import json
+import os
 import statistics
 import subprocess
 import time
 from pathlib import Path
+from unittest import mock
 
 import timm
 import torch
 from measuring import save, seconds
 
 from zachvit_timm.bench.efficiency import inference_step, training_step
+from zachvit_timm.devices import has_bfloat16
 
 # mode, image size, batch size, steps per round
 CASES = [("train", 224, 16, 25), ("infer", 224, 16, 25), ("infer", 224, 1, 200)]
@@ -28,29 +32,36 @@ OTHER_SIZES += [
 ]
 
 
-def our_step(name, mode, size, batch):
+def our_step(name, mode, size, batch, half=False, fused=False):
     model, images = timm.create_model(name).train(mode == "train"), torch.rand(batch, 3, size, size)
-    step = (training_step if mode == "train" else inference_step)(model, images)
+    if half:
+        model.forward = torch.autocast("cpu", torch.bfloat16)(model.forward)
+    with mock.patch("torch.optim.Adam", functools.partial(torch.optim.Adam, fused=fused or None)):
+        step = (training_step if mode == "train" else inference_step)(model, images)
     step()
     return step
 
 
 def compare(keras, rounds, mode, size, batch, steps):
-    step, ours, theirs = our_step("zachvit", mode, size, batch), [], []
+    """`float32` is the like-for-like row. The others change one thing on our side, and nothing on theirs."""
+    variants = {"float32": {}}
+    if has_bfloat16(torch.device("cpu")) and (size, batch) == (224, 16):
+        variants["bfloat16"] = {"half": True}
+    if mode == "train" and batch * size**2 < 16 * 224**2:  # where the optimiser's step is a large share
+        variants["fused_adam"] = {"fused": True}
+    ours = {name: our_step("zachvit", mode, size, batch, **options) for name, options in variants.items()}
+    request, rates = {"mode": mode, "size": size, "batch": batch}, {name: [] for name in ("keras", *ours)}
     for _ in range(rounds):
-        print(
-            json.dumps({"mode": mode, "size": size, "batch": batch, "steps": steps}),
-            file=keras.stdin,
-            flush=True,
-        )
-        theirs.append(float(keras.stdout.readline()))
+        print(json.dumps(request | {"steps": steps}), file=keras.stdin, flush=True)
+        rates["keras"].append(float(keras.stdout.readline()))
         time.sleep(0.1)  # idle threads spin for a moment
-        ours.append(batch * steps / seconds(lambda: [step() for _ in range(steps)]))
+        for name, step in ours.items():
+            rates[name].append(batch * steps / seconds(lambda step=step: [step() for _ in range(steps)]))
         time.sleep(0.1)
-    row = {"mode": mode, "size": size, "batch": batch, "keras": max(theirs), "ours": max(ours)}
-    return row | {
-        "ratio": max(ours) / max(theirs),
-        "ratio_of_medians": statistics.median(ours) / statistics.median(theirs),
+    return request | {
+        "images_per_second": {name: max(values) for name, values in rates.items()},
+        "ratio": {name: max(rates[name]) / max(rates["keras"]) for name in ours},
+        "ratio_of_medians": {name: statistics.median(rates[name]) / statistics.median(rates["keras"]) for name in ours},
     }
 
 
@@ -70,6 +81,7 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--other-sizes", action="store_true")
     options = parser.parse_args()
+    os.environ["ZACHVIT_KERNELS"] = "always"  # both sides are timed once they have compiled
     script = [options.python, Path(__file__).with_name("keras_side.py"), *filter(None, [options.reference])]
     with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as keras:
         results = json.loads(keras.stdout.readline())

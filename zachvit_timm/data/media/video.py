@@ -59,7 +59,7 @@ class VideoFrames(Frames):
                 if frame.is_corrupt:
                     damaged = at
                 if at in wanted:
-                    grey = to_grey.reformat(frame, format="gray", dst_color_range="JPEG").to_ndarray()
+                    grey = to_grey.reformat(frame, format="gray", dst_color_range="JPEG", threads=1).to_ndarray()
                     yield Still(turned(grey, *orientation), self.patient)
             # A stream that states no size shows a cut only in its last packet, which B-frames can move forward.
             if damaged is not None and at - damaged < 4:
