@@ -15,7 +15,7 @@ from ...specs import Layout, parse_region
 from ...storage import digest, file_digest
 from ..files import walk
 from ..identity import Look, Mark, mark
-from ..media.clips import first_frame
+from ..media.clips import ClipMemory, first_frame
 from ..names import encode_labels
 from ..parallel import in_threads
 from ..readers.listing import Listing
@@ -85,7 +85,8 @@ def reduce_exams(exams: Sequence[Exam], layout: Layout) -> Iterator[tuple[Exam, 
         for exam in exams
         for path, region in itertools.zip_longest(exam.paths, exam.regions)
     )
-    views = in_threads(lambda clip: reduce_clip(*clip), clips)
+    memory = ClipMemory()
+    views = in_threads(lambda clip: reduce_clip(*clip, memory), clips)
     for exam in exams:
         yield exam, list(itertools.islice(views, len(exam.paths)))
 

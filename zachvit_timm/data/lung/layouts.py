@@ -11,7 +11,7 @@ from PIL import Image
 
 from ...errors import InputError
 from ...specs import Layout, Region
-from ..media.clips import read_clip
+from ..media.clips import ClipMemory, read_clip
 from .regions import resolve_region
 
 TILE_FRAMES = 16  # frames kept per clip for tiles, whatever its length
@@ -55,9 +55,9 @@ def _tile_boxes(size: int, side: int) -> tuple[list[Region], list[Region]]:
     return full, [(x, y, x + small, y + small) for x, y in corners]
 
 
-def reduce_clip(path: str, roi: Region | str, layout: Layout, views: int) -> View:
+def reduce_clip(path: str, roi: Region | str, layout: Layout, views: int, memory: ClipMemory | None = None) -> View:
     """Read one of an exam's `views` clips, cut out its region, apply the floor and shrink the frames."""
-    clip = read_clip(path, TILE_FRAMES if layout.kind == "tiles" else layout.size)
+    clip = read_clip(path, TILE_FRAMES if layout.kind == "tiles" else layout.size, memory=memory)
     box, mask = resolve_region(clip, roi, path)
     if layout.kind == "tiles":
         shape = tile_shape(layout.size, views)

@@ -1,7 +1,9 @@
 """A clip, in any of its forms, as 8-bit grey frames."""
 
 import contextlib
+import math
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -23,7 +25,22 @@ def spaced(count: int, most: int) -> list[int]:
     return [(2 * at + 1) * count // (2 * most) for at in range(most)]
 
 
-def read_clip(path: str | os.PathLike[str], max_frames: int | None = None) -> np.ndarray:
+class ClipMemory(threading.local):
+    """Room for one clip in each thread. Fresh memory for a long clip costs a third as much time as decoding it."""
+
+    def __init__(self) -> None:
+        self._room = np.empty(0, np.uint8)
+
+    def take(self, *shape: int) -> np.ndarray:
+        """It overwrites what this thread took before."""
+        if self._room.size < math.prod(shape):
+            self._room = np.empty(math.prod(shape), np.uint8)
+        return self._room[: math.prod(shape)].reshape(shape)
+
+
+def read_clip(
+    path: str | os.PathLike[str], max_frames: int | None = None, *, memory: ClipMemory | None = None
+) -> np.ndarray:
     """uint8 [frames, height, width] from DICOM, video, GIF, TIFF, one image, or a folder of numbered frames.
 
     With `max_frames`, a longer clip gives that many evenly spaced frames, and only those are held in memory.
@@ -42,7 +59,7 @@ def read_clip(path: str | os.PathLike[str], max_frames: int | None = None) -> np
             if not filled:
                 if planned * frame.size > MAX_BYTES:
                     raise InputError(f"{path}: its frames take more than {MAX_BYTES >> 30} GB. Pass max_frames.")
-                clip = np.empty((planned, *frame.shape), np.uint8)
+                clip = (memory or ClipMemory()).take(planned, *frame.shape)
             if frame.shape != clip.shape[1:]:
                 raise ValueError(f"its frames differ in size: {clip.shape[1:]} and {frame.shape}")
             clip[filled] = frame

@@ -3,7 +3,7 @@
 import torch
 
 _CAPABILITY = torch.backends.cpu.get_cpu_capability()
-_FEATURES = getattr(torch.cpu, "get_capabilities", dict)()
+_FEATURES: dict[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
 
 X86 = _CAPABILITY in ("AVX2", "AVX512")
 LANES = 16 if _CAPABILITY == "AVX512" else 8  # float32 values in a vector
