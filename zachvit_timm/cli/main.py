@@ -1,8 +1,10 @@
 """The entry point, and the one place where errors become messages."""
 
 import argparse
+import atexit
 import contextlib
 import ctypes
+import gc
 import io
 import logging
 import os
@@ -11,8 +13,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+import wrapt
+
 from .. import __version__
-from ..errors import InputError
+from ..errors import InputError, MissingExtra
 from ..plugins import import_modules
 from . import (
     bench,
@@ -68,6 +72,19 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, size)
 
 
+def _spare_the_collector() -> None:
+    """Imports leave many objects and no garbage. Searching them, as they grow and on exit, takes a second or more."""
+    usual = gc.get_threshold()
+
+    def imported(_: Any) -> None:
+        gc.freeze()
+        gc.set_threshold(*usual)
+
+    gc.set_threshold(*usual[:2], 1000)
+    wrapt.register_post_import_hook(imported, "timm")
+    atexit.register(gc.freeze)
+
+
 def _parser() -> argparse.ArgumentParser:
     about = "Small vision models for medical images. Research software, not a medical device."
     parser = argparse.ArgumentParser("zachvit", description=about)
@@ -94,6 +111,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     _keep_freed_memory()
+    if arguments is None:  # the process is ours
+        _spare_the_collector()
     logger, notes = logging.getLogger("zachvit_timm"), logging.StreamHandler()
     logger.setLevel(logging.WARNING if quiet else logging.INFO)
     logger.addHandler(notes)
@@ -107,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return status or 0
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
-    except (InputError, OSError) as error:
+    except (InputError, MissingExtra, OSError) as error:
         named = isinstance(error, OSError) and error.filename
         print("zachvit:", f"{error.filename}: {error.strerror}." if named else error, file=sys.stderr)  # type: ignore[union-attr]
         return 1

@@ -8,13 +8,14 @@ import torch.nn.functional as F
 from timm.layers import DropPath
 from torch import Tensor, nn
 
-from .ops import attention, dropout, linear
+from .ops import attention, dropout, linear, normalise, tuned_linear
 
 # FX keeps these as calls, so a traced model has the tuned path and can still be scripted.
 torch.fx.wrap("attention")
 torch.fx.wrap("dropout")
 torch.fx.wrap("linear")
-torch.fx.wrap("patchify")
+torch.fx.wrap("normalise")
+torch.fx.wrap("project_patches")
 
 
 class Linear(nn.Linear):
@@ -39,8 +40,13 @@ class Dropout(nn.Dropout):
         return dropout(x, self.p) if self.training and self.p > 0 else x
 
 
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return normalise(x, self.weight, self.bias, self.eps)
+
+
 def layer_norm(width: int, **place: Any) -> nn.LayerNorm:
-    return nn.LayerNorm(width, eps=1e-6, **place)
+    return LayerNorm(width, eps=1e-6, **place)
 
 
 def dense(inputs: int, outputs: int, drop_rate: float, **place: Any) -> nn.Sequential:
@@ -77,6 +83,14 @@ def patchify(x: Tensor, size: int) -> Tensor:
     return grid.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
 
 
+def project_patches(x: Tensor, weight: Tensor, bias: Tensor | None, size: int) -> Tensor:
+    if not torch.jit.is_scripting():
+        out = tuned_linear(x, weight, bias, size)
+        if out is not None:
+            return out
+    return linear(patchify(x, size), weight.flatten(1), bias)
+
+
 class PatchProjection(nn.Conv2d):
     """A linear layer on flattened patches, stored as a convolution so that timm can adapt its channels."""
 
@@ -89,7 +103,7 @@ class PatchProjection(nn.Conv2d):
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return linear(patchify(x, self.stride[0]), self.weight.flatten(1), self.bias)
+        return project_patches(x, self.weight, self.bias, self.stride[0])
 
 
 class PatchEmbed(nn.Module):
