@@ -95,7 +95,7 @@ def _parser() -> argparse.ArgumentParser:
             module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
         )
         module.add_arguments(command)
-        if module in (train, pretrain, evaluate, predict, explain, bench, speed):
+        if module in (demo, train, pretrain, evaluate, predict, explain, bench, speed):
             command.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: a CUDA card if one works)")
         about = "first import this module, which registers timm models of your own; may repeat"
         command.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE", help=about)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError, blame
+from ..extras import require
 from ..hub_errors import blame_hub
 from ..hub_names import hub_hint, hub_id
 from ..specs import Columns
@@ -30,8 +31,7 @@ def list_rows(data: Any, columns: Columns = Columns(), labelled: bool = True) ->
         return _from_datasets("the data set", data, columns, labelled)
     name, path = str(data), Path(data).expanduser()
     if on_hub := hub_id(name):
-        import datasets
-
+        datasets = require("datasets", f"{name}: loading it from the Hub")
         owner, *rest = on_hub.split("/", 2)
         with blame_hub(name, "cannot be loaded from the Hub"):
             return _from_datasets(
@@ -81,8 +81,7 @@ def _from_folder(path: Path, columns: Columns, labelled: bool) -> Listing:
 
         return prepared_listing(path)
     if (path / "dataset_dict.json").exists() or (path / "state.json").exists():
-        import datasets
-
+        datasets = require("datasets", f"{path}: reading a saved data set")
         with blame(path, "cannot be read as a saved data set"):
             return _from_datasets(str(path), datasets.load_from_disk(str(path)), columns, labelled)
     folders = [path, *filter(Path.is_dir, entries(path))]
