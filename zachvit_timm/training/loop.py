@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from ..artifacts.record import Epoch
 from ..devices import working_on
 from ..errors import InputError
+from ..models.cpu.loading import repeated
 from ..progress import track
 from .graphs import Replayed, capturable_stream, graphs_wanted
 from .objectives import Objective
@@ -103,7 +104,8 @@ class Loop:
             batch = self.objective.batch(order[share], on_device[share], rng)
             step = functools.partial(self._step, end - start, counts)
             self.optimizers.set_rates(number)
-            self.replayed(step, batch) if self.replayed else step(*batch)
+            with repeated(self.recipe.epochs * self.steps - number):  # which may pay for compiling the CPU kernels
+                self.replayed(step, batch) if self.replayed else step(*batch)
             bar.update()
         give_way()
         return self.processes.summed(self.total) / len(order)
