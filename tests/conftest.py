@@ -8,6 +8,7 @@ HUB = Hub()  # huggingface_hub reads its address on import
 os.environ |= {"HF_ENDPOINT": HUB.url, "HF_TOKEN": "hf_stand_in", "HF_HOME": tempfile.mkdtemp(prefix="zachvit-hf-")}
 os.environ |= {"HF_HUB_DISABLE_XET": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_UPDATE_DOWNLOAD_COUNTS": "0"}
 os.environ |= {"HF_HUB_OFFLINE": "0", "ZACHVIT_MEDMNIST_URL": f"{HUB.url}/med/mnist/resolve/main"}
+os.environ |= {"HF_HUB_ETAG_TIMEOUT": "10", "HF_HUB_DOWNLOAD_TIMEOUT": "10"}  # the defaults, whatever the caller set
 os.environ["ZACHVIT_CACHE"] = os.path.join(os.environ["HF_HOME"], "zachvit")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 os.environ.setdefault("ZACHVIT_KERNELS", "always")  # so that no result depends on which tests came before

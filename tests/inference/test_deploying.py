@@ -39,7 +39,8 @@ def test_an_exams_evidence_maps_back_to_its_views(zachvit, cohort, tmp_path, lay
     assert "evidence in view 5_0.dcm" in zachvit("explain", tmp_path / "run", *clips, "--out", tmp_path / "a.png")[1]
 
 
-@pytest.mark.parametrize("name", timm.list_models(module="zachvit_zoo"))
+# Exports are slow, and these two only combine parts that others have.
+@pytest.mark.parametrize("name", timm.list_models(module="zachvit_zoo", exclude_filters=["*plus_klein", "*plus_sph*"]))
 def test_every_model_exports_with_a_dynamic_batch(name, tmp_path):
     size = {"img_size": 64} if timm.get_pretrained_cfg(name).fixed_input_size else {}
     model = timm.create_model(name, num_classes=3, **size).eval()

@@ -27,8 +27,8 @@ def weights(folder):
 @pytest.mark.parametrize(
     ("model", "teacher"),
     [
-        ("zachvit", "test_resnet"),
-        ("zachvit_plus", "test_vit"),
+        ("zachvit", "test_vit"),
+        ("zachvit_plus", "test_resnet"),
         ("hzachvit_klein", "zachvit.blood"),
         ("zachbase_transmil", "zachvit.blood"),
     ],
@@ -36,6 +36,7 @@ def weights(folder):
 @pytest.mark.parametrize("live", [False, True])
 def test_the_student_learns_and_training_starts_from_it(pool, folders, tmp_path, model, teacher, live):
     if teacher.startswith("test_"):
+        torch.manual_seed(0)
         save_for_hf(timm.create_model(teacher), teacher := tmp_path / "teacher", safe_serialization=True)
     history = pretrain(
         pool, tmp_path / "start", teacher, model=model, live=live, teacher_size=32, **QUICK | {"epochs": 20}

@@ -80,13 +80,13 @@ def manifest_listing(sheet: Sheet, labelled: bool) -> Listing:
 
 def reduce_exams(exams: Sequence[Exam], layout: Layout) -> Iterator[tuple[Exam, list[View]]]:
     """Each exam with its views. Clips are decoded on all cores, a few at a time."""
+    memory = ClipMemory()
     clips = (
-        (path, parse_region(region or layout.roi), layout, len(exam.paths))
+        (path, parse_region(region or layout.roi), layout, len(exam.paths), memory)
         for exam in exams
         for path, region in itertools.zip_longest(exam.paths, exam.regions)
     )
-    memory = ClipMemory()
-    views = in_threads(lambda clip: reduce_clip(*clip, memory), clips)
+    views = in_threads(lambda clip: reduce_clip(*clip), clips)
     for exam in exams:
         yield exam, list(itertools.islice(views, len(exam.paths)))
 
