@@ -72,7 +72,7 @@ _OURS = Recipe(
 RECIPES = {
     "default": _OURS,
     "long": override(_OURS, lr=2e-3, epochs=108, patch_share=0.3),
-    "adapt": override(_OURS, lr=2e-3, epochs=24, colour=0.4),
+    "adapt": override(_OURS, lr=4e-3, colour=0.4),
     "adapt-stem": override(_OURS, optimizer="adamw", lr=1e-3, head_lr=5e-3, epochs=15, freeze_early=True, colour=0.4),
     "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15, colour=0.4, cpu_bfloat16=True),
     "linear-probe": override(
