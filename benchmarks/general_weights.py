@@ -19,8 +19,8 @@ from zachvit_timm.storage import read_json, write_json, write_text
 RECORDS = ROOT / "benchmarks/results/general"
 TEACHER = "vit_small_patch14_dinov2.lvd142m"
 STUDENTS = {
-    "zachvit": {"model": "zachvit", "pretrained": False, "epochs": 60, "live": False},
-    "zachvit_plus": {"model": "zachvit_plus.in1k", "epochs": 28, "live": False},
+    "zachvit": {"model": "zachvit", "pretrained": False, "epochs": 60},
+    "zachvit_plus": {"model": "zachvit_plus.in1k", "epochs": 28},
 }
 
 

@@ -55,17 +55,19 @@ if __name__ == "__main__":
     parser.add_argument("data", nargs="+")
     parser.add_argument("--before", type=Path)
     parser.add_argument("--out", default="runs/gpu-sweep")
+    parser.add_argument("--processes", type=int, default=8)
     options = parser.parse_args()
     if options.what == "runs":
         data, kinds = os.path.abspath(options.data[0]), {"paper-medmnist": PAPER, "default": OURS}
         plus = {"zachvit_plus": {"model": "zachvit_plus"}}
         results = {
             "release 0.1.0": runs(options.before.resolve(), data, kinds, {}),
-            "graphs": runs(ROOT.resolve(), data, kinds | plus, {"at_once": 1}),
+            "graphs": runs(ROOT.resolve(), data, kinds | plus, {}, ZACHVIT_CUDA_GRAPHS="1"),
         }
         save("gpu_runs", results, "cuda")
     else:
-        taken = command("bench", "hzach-vit", "--out", options.out, *(f"--data={data}" for data in options.data))
+        flags = [f"--processes={options.processes}", "--at-once=4", *(f"--data={data}" for data in options.data)]
+        taken = command("bench", "hzach-vit", "--out", options.out, *flags, ZACHVIT_CUDA_GRAPHS="1")
         records = [json.loads(path.read_text()) for path in Path(options.out).glob("runs/*/run.json")]
         results = {"runs": len(records), "seconds": taken["seconds"], "at_once": records[0]["bench"]["sharing"]}
         save("gpu_sweep", results | {"data": sorted({record["bench"]["dataset"] for record in records})}, "cuda")

@@ -60,7 +60,8 @@ def test_steps_repeat_the_same_operations_and_read_nothing_back(folders, tmp_pat
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_runs_trained_together_equal_runs_trained_alone(folders, tmp_path, device):
+def test_runs_trained_together_equal_runs_trained_alone(folders, tmp_path, monkeypatch, device):
+    monkeypatch.setenv("ZACHVIT_CUDA_GRAPHS", "1")
     suite = tmp_path / "suite.toml"
     suite.write_text(
         "seeds = [1, 2]\nsettings = {epochs = 4, image_size = 32, batch_size = 8}\n"
@@ -113,6 +114,7 @@ def test_a_wrong_device_gets_a_message(zachvit, folders, tmp_path, name, message
 def test_a_graph_trains_as_plain_steps_do(folders, tmp_path, monkeypatch, settings):
     replay, replays = torch.cuda.CUDAGraph.replay, []
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    monkeypatch.setenv("ZACHVIT_CUDA_GRAPHS", "1")
     captured = train(folders, tmp_path / "graph", **QUICK | settings)
     monkeypatch.setenv("ZACHVIT_CUDA_GRAPHS", "0")
     plain = train(folders, tmp_path / "plain", **QUICK | settings)
@@ -123,6 +125,7 @@ def test_a_graph_trains_as_plain_steps_do(folders, tmp_path, monkeypatch, settin
 
 @gpu
 def test_a_model_that_reads_values_back_trains_without_a_graph(folders, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("ZACHVIT_CUDA_GRAPHS", "1")
     kind = type(timm.create_model("test_resnet"))
     forward = kind.forward
     monkeypatch.setattr(kind, "forward", lambda model, x: forward(model, x / x.abs().max().item()))
@@ -143,7 +146,7 @@ def test_a_card_and_the_cpu_give_one_answer(folders, tmp_path):
 
 
 @gpu
-@pytest.mark.parametrize("live", [None, False])
+@pytest.mark.parametrize("live", [True, False])
 def test_pretraining_on_a_card(folders, tmp_path, live):
     record = pretrain(folders, tmp_path, "zachvit.blood", live=live, teacher_size=32, **QUICK | {"epochs": 20})
-    assert record["settings"]["live"] == (live is None) and record["history"][-1]["train_loss"] < 1.6
+    assert record["settings"]["live"] == live and record["history"][-1]["train_loss"] < 1.6

@@ -33,8 +33,7 @@ from .run import run_experiment
 from .suite import Job, read_suite
 
 _LOG = logging.getLogger(__name__)
-_AT_ONCE = 4  # runs in each process, on a GPU
-_RUN_BYTES = 2 << 30  # of its memory, allowed for each
+_RUN_BYTES = 2 << 30  # of a GPU's memory, which each run may keep in reserve
 
 
 @dataclass(frozen=True)
@@ -151,14 +150,11 @@ def _helper(share: _Share, number: int, place: int, level: int, modules: list[st
         _Worker(share, number).work(place)
 
 
-def _defaults(name: str | None) -> tuple[int, int]:
-    """How many processes to use, and how many runs each trains at once."""
-    device, cores = find_device(name), torch.get_num_threads()
-    if device.type != "cuda":
-        return min(cores, 8) if device.type == "cpu" else 1, 1
-    cards, room = 1 if ":" in str(name) else usable_gpus(), max(1, torch.cuda.mem_get_info(device)[0] // _RUN_BYTES)
-    at_once = min(room, _AT_ONCE)
-    return cards * max(1, min(cores // cards, room // at_once)), at_once
+def _default_processes(name: str | None) -> int:
+    kind = find_device(name).type
+    if "RANK" in os.environ or kind == "mps" or ":" in str(name):
+        return 1
+    return usable_gpus() if kind == "cuda" else min(torch.get_num_threads(), 8)
 
 
 def bench(
@@ -167,20 +163,19 @@ def bench(
     data: Mapping[str, str] | None = None,
     processes: int | None = 1,
     *,
-    at_once: int | None = None,
+    at_once: int = 1,
     device: str | None = None,
     fresh: bool = False,
 ) -> Sweep:
     """Do those runs of a suite that `out` lacks, and return when all have finished or failed.
 
     Any number of processes may make this call with the same `out`. `processes` starts that many from here;
-    None means one per core, within limits, unless a launcher has already started several. Each trains `at_once` runs
-    side by side, which helps on a GPU only.
+    None means one per GPU, or per core up to 8, unless a launcher has already started several.
+    Each trains `at_once` runs side by side, which is meant for a GPU.
     `fresh` promises that this process has computed nothing yet, so that they can be forks and skip the imports.
     """
-    jobs, out, started, defaults = read_suite(suite, data), Path(out), time.time(), _defaults(device)
-    processes = (1 if "RANK" in os.environ else defaults[0]) if processes is None else processes
-    at_once = defaults[1] if at_once is None else at_once
+    jobs, out, started = read_suite(suite, data), Path(out), time.time()
+    processes = _default_processes(device) if processes is None else processes
     for name, count, limit in (("processes", processes, 1024), ("at_once", at_once, 16)):
         if not 1 <= count <= limit:
             raise InputError(f"{name} must be from 1 to {limit:,}, not {count}.")

@@ -18,9 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--processes",
         type=int,
         metavar="N",
-        help="(default: one per core, within limits; 1 under a launcher)",
+        help="(default: one per GPU, or per core up to 8; 1 under a launcher)",
     )
-    add("--at-once", type=int, metavar="N", help="runs that each process trains side by side (default: 4 on a GPU)")
+    add("--at-once", type=int, metavar="N", help="runs that each process trains side by side on its GPU (default: 1)")
     add("--push-to", metavar="NAMESPACE", help="publish each entry's best model on validation, and the leaderboard")
     add("--public", action="store_true", help="publish them as public repositories")
     add("--dry-run", action="store_true", help="list the runs and their count; download nothing")

@@ -1,7 +1,7 @@
 """Teach a model a larger one's features, from images that have no labels."""
 
 import os
-from argparse import ArgumentParser, BooleanOptionalAction
+from argparse import ArgumentParser
 from typing import Any
 
 from .shared import add_columns, add_output, add_training_options
@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_output(parser, "DIR")
     add("--model", metavar="NAME", help="the student: a model of ours, or a model folder (default: zachvit_plus)")
     add("--exclude", metavar="DATA", help="a study whose images and patients must stay unseen")
-    add("--live", action=BooleanOptionalAction, help="show the teacher every view (default: on a GPU)")
+    add("--live", action="store_true", help="show the teacher every view, which needs a GPU to be quick")
     add("--teacher-size", type=int, metavar="PIXELS", help="of the teacher's input (default: its own, up to 224)")
     add_training_options(parser)
     add_columns(parser, labelled=False)

@@ -16,7 +16,8 @@ _latest: dict[torch.cuda.Stream, torch.cuda.CUDAGraph] = {}  # keeps its stream'
 
 
 def graphs_wanted(device: torch.device) -> bool:
-    return device.type == "cuda" and os.environ.get("ZACHVIT_CUDA_GRAPHS") != "0"
+    """Only on request, as capture has not yet been run on a card."""
+    return device.type == "cuda" and os.environ.get("ZACHVIT_CUDA_GRAPHS") == "1"
 
 
 @functools.cache
@@ -27,7 +28,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 @contextlib.contextmanager
 def capturable_stream(device: torch.device) -> Iterator[None]:
     """The default stream cannot be captured."""
-    if device.type != "cuda" or (current := torch.cuda.current_stream(device)) != torch.cuda.default_stream(device):
+    if not graphs_wanted(device) or (current := torch.cuda.current_stream(device)) != torch.cuda.default_stream(device):
         yield
         return
     (side := _side_stream(device)).wait_stream(current)

@@ -115,7 +115,7 @@ def pretrain(
     teacher: str | os.PathLike[str],
     *,
     exclude: Any = None,
-    live: bool | None = None,
+    live: bool = False,
     teacher_size: int | None = None,
     overwrite: bool = False,
     device: str | None = None,
@@ -123,15 +123,14 @@ def pretrain(
 ) -> dict[str, Any]:
     """Write the model folder `out`, from which `train` can start, and return what its pretraining.json says.
 
-    `exclude` is a study whose images, copies and patients stay out. A `live` teacher, the default on a GPU, sees
-    every view; otherwise it sees each image once. A killed run goes on when the call is made again.
+    `exclude` is a study whose images, copies and patients stay out. A `live` teacher sees every view;
+    otherwise it sees each image once. A killed run goes on when the call is made again.
     """
     if unknown := settings.keys() - set(_SETTINGS):
         raise TypeError(f"pretrain() takes {', '.join(_SETTINGS)}, not {', '.join(unknown)}.")
     out, spec, processes = Path(out).expanduser(), RunSpec(**settings), Processes.launched(device)
     check_output(out, RECORD, overwrite)
     start, master = find_start(spec), find_start(RunSpec(str(teacher), pretrained=True, image_size=teacher_size))
-    live = processes.device.type == "cuda" if live is None else live
     teaching = {"teacher": master.label, "live": live}
     teaching["teacher_size"] = size = teacher_size or min(TEACHER_SIZE, master.input_size[1])
     with shown(False) if processes.rank else contextlib.nullcontext(), processes.forked_rng():
