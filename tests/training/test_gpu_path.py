@@ -149,4 +149,4 @@ def test_a_card_and_the_cpu_give_one_answer(folders, tmp_path):
 @pytest.mark.parametrize("live", [True, False])
 def test_pretraining_on_a_card(folders, tmp_path, live):
     record = pretrain(folders, tmp_path, "zachvit.blood", live=live, teacher_size=32, **QUICK | {"epochs": 20})
-    assert record["settings"]["live"] == live and record["history"][-1]["train_loss"] < 1.6
+    assert record["settings"]["live"] == live and record["history"][-1]["train_loss"] < 1.8

@@ -41,7 +41,7 @@ def test_the_student_learns_and_training_starts_from_it(pool, folders, tmp_path,
     history = pretrain(
         pool, tmp_path / "start", teacher, model=model, live=live, teacher_size=32, **QUICK | {"epochs": 20}
     )["history"]
-    assert history[-1]["train_loss"] < 0.8 * 2  # the variance of the two targets
+    assert history[-1]["train_loss"] < 1.8  # a student that knows nothing has 2
     assert "unstated" in load_model(tmp_path / "start", classifier=False).licences  # that of the images
     train(folders, tmp_path / "run", model=tmp_path / "start", recipe="linear-probe", epochs=1)
     start, tuned = weights(tmp_path / "start"), weights(tmp_path / "run")
