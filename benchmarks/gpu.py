@@ -24,14 +24,14 @@ _PROGRAM = """
 import json, sys
 from zachvit_timm.bench import bench
 if __name__ == "__main__":
-    sweep = bench(sys.argv[1], sys.argv[2], {"images": sys.argv[3]}, **json.loads(sys.argv[4]))
+    sweep = bench(sys.argv[1], sys.argv[2], {"images": sys.argv[3]})
     assert not sweep.failed, sweep.failed
     paths = [folder / "run.json" for folder in sweep.finished]
     print(json.dumps([json.loads(path.read_text()) | {"ended": path.stat().st_mtime} for path in paths]))
 """
 
 
-def runs(package, data, kinds, options, **environment):
+def runs(package, data, kinds, **environment):
     """Seconds of the last of three runs of each kind, one at a time in one process."""
     blocks = "".join(
         "[[runs]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in kind.items())
@@ -40,7 +40,7 @@ def runs(package, data, kinds, options, **environment):
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "suite.toml").write_text(f'seeds = [1, 2, 3]\ndata.images = ""\nsettings.shots = 50\n{blocks}')
         paths = os.pathsep.join([str(package), os.environ.get("PYTHONPATH", "")])
-        line = [sys.executable, "-c", _PROGRAM, "suite.toml", "out", data, json.dumps(options)]
+        line = [sys.executable, "-c", _PROGRAM, "suite.toml", "out", data]
         printed = subprocess.check_output(line, cwd=scratch, env=os.environ | environment | {"PYTHONPATH": paths})
     records = json.loads(printed)
     return {
@@ -61,8 +61,8 @@ if __name__ == "__main__":
         data, kinds = os.path.abspath(options.data[0]), {"paper-medmnist": PAPER, "default": OURS}
         plus = {"zachvit_plus": {"model": "zachvit_plus"}}
         results = {
-            "release 0.1.0": runs(options.before.resolve(), data, kinds, {}),
-            "graphs": runs(ROOT.resolve(), data, kinds | plus, {}, ZACHVIT_CUDA_GRAPHS="1"),
+            "release 0.1.0": runs(options.before.resolve(), data, kinds),
+            "graphs": runs(ROOT.resolve(), data, kinds | plus, ZACHVIT_CUDA_GRAPHS="1"),
         }
         save("gpu_runs", results, "cuda")
     else:

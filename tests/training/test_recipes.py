@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from zachvit_timm.artifacts.model_folder import Trained
+from zachvit_timm.data.pixels import Pixels
+from zachvit_timm.data.store import Store
 from zachvit_timm.errors import InputError
 from zachvit_timm.models.layers import patchify
 from zachvit_timm.models.traits import Traits
@@ -62,7 +64,8 @@ def test_a_recipe_file_changes_its_base(tmp_path):
 
 
 def test_imbalance_is_corrected_once():
-    labels, pool, rng = np.repeat([0, 1], [90, 10]), Pool(None, np.arange(100)), np.random.default_rng(0)
+    pool = Pool(Pixels(None, Preprocess(), Store()), np.arange(100))
+    labels, rng = np.repeat([0, 1], [90, 10]), np.random.default_rng(0)
     assert (Examples([pool], torch.device("cpu"), balance=labels).epoch(rng) >= 90).sum() == 50
     plain, trained = Examples([pool], torch.device("cpu")), Trained(timm.create_model("zachvit"), (), Preprocess())
     assert sorted(plain.epoch(rng)) == list(range(100))

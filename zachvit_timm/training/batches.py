@@ -40,11 +40,7 @@ class Examples:
         self.repeats = repeats(regime)
         self.owners = np.repeat(np.arange(len(pools)), [len(pool.rows) for pool in pools])
         self.rows = np.concatenate([pool.rows for pool in pools])
-        on_device = (
-            [pool.pixels.resident(pool.rows, device) for pool in pools]
-            if regime is None and device.type == "cuda"
-            else []
-        )
+        on_device = [pool.pixels.resident(pool.rows, device) for pool in pools] if regime is None else []
         found = [pixels for pixels in on_device if pixels is not None]
         self.resident = (torch.cat(found) if pools[1:] else found[0]) if len(found) == len(pools) else None
 
