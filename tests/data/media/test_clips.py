@@ -167,3 +167,14 @@ def test_a_folder_of_clips_is_not_a_clip(tmp_path):
     write_dicom(tmp_path / "a.dcm", CLIP)
     with pytest.raises(InputError, match=r"a\.dcm: is not a single frame"):
         read_clip(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mov", "a.h264"])
+def test_a_few_frames_of_a_video_with_b_frames_are_those_of_the_whole(tmp_path, name):
+    texture = speckle(0, 1, level=250)[0]
+    path = encode(tmp_path / name, np.stack([np.roll(texture, at, 1) for at in range(60)]), "h264")
+    with av.open(str(path)) as container:
+        container.streams.video[0].codec_context.skip_frame = "NONREF"
+        assert sum(1 for _ in container.decode(video=0)) < 50
+    whole = read_clip(path)
+    assert len(whole) == 60 and np.array_equal(read_clip(path, 12), whole[2::5])

@@ -15,6 +15,7 @@ from ..media.clips import ClipMemory, read_clip
 from .regions import resolve_region
 
 TILE_FRAMES = 16  # frames kept per clip for tiles, whatever its length
+_CACHED = 1 << 20  # pixels that are shrunk at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,14 @@ def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     if pixels.shape == (height, width):
         return pixels
     return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BOX))
+
+
+def _resize_each(frames: np.ndarray, height: int, width: int) -> np.ndarray:
+    """`_resize` for many frames in two calls: across with the frames stacked, then down with them side by side."""
+    count, rows, _ = frames.shape
+    narrow = _resize(frames.reshape(count * rows, -1), count * rows, width).reshape(count, rows, width)
+    small = _resize(narrow.swapaxes(0, 1).reshape(rows, -1), height, count * width)
+    return np.ascontiguousarray(small.reshape(height, count, width).swapaxes(0, 1))
 
 
 def tile_shape(size: int, views: int) -> tuple[int, int]:
@@ -63,11 +72,11 @@ def reduce_clip(path: str, roi: Region | str, layout: Layout, views: int, memory
         shape = tile_shape(layout.size, views)
     else:  # two columns for each column of the image
         shape = math.ceil(layout.size / views), math.ceil(2 * layout.size / len(clip))
-    frames = np.empty((len(clip), *shape), np.uint8)
-    for at, frame in enumerate(clip[:, box[1] : box[3], box[0] : box[2]]):
-        frame = frame if mask is None else frame * mask
-        frames[at] = _resize(frame * (frame >= layout.floor) if layout.floor else frame, *shape)
-    return View(frames, clip[len(clip) // 2].copy(), box, mask)
+    region, parts = clip[:, box[1] : box[3], box[0] : box[2]], []
+    for frames in np.array_split(region, min(len(clip), -(-region.size // _CACHED))):
+        frames = frames if mask is None else frames * mask
+        parts.append(_resize_each(frames * (frames >= layout.floor) if layout.floor else frames, *shape))
+    return View(np.concatenate(parts), clip[len(clip) // 2].copy(), box, mask)
 
 
 class Composer:
