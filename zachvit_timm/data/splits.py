@@ -1,13 +1,13 @@
 """Seeded, stratified splits that keep each group in one place. They follow content, not the order of rows."""
 
 import dataclasses
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..errors import InputError
 from .columns import categories
+from .dealing import deal
 from .names import canonical, natural
 from .samples import Samples
 
@@ -44,15 +44,11 @@ def _too_few(samples: Samples, rows: np.ndarray, needed: int, purpose: str) -> I
 
 def _dealt(samples: Samples, rows: np.ndarray, count: int, rng: np.random.Generator) -> list[np.ndarray]:
     """`rows` as `count` stratified shares of whole groups, in a random order; none if there are too few."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     labels = np.argsort(np.argsort(list(map(canonical, samples.classes))))[samples.labels[rows]]
     if count > min(np.bincount(labels).max(), len(np.unique(samples.groups[rows]))):
         return []
-    dealer = StratifiedGroupKFold(count, shuffle=True, random_state=int(rng.integers(2**32)))
-    with warnings.catch_warnings(action="ignore"):  # about classes too small for every share, which callers check
-        shares = [rows[share] for _, share in dealer.split(rows, labels, samples.groups[rows])]
-    return [shares[at] for at in rng.permutation(count)]
+    homes = deal(labels, samples.groups[rows], count, int(rng.integers(2**32)))
+    return [rows[homes == at] for at in rng.permutation(count)]
 
 
 def _has_every_class(samples: Samples, rows: np.ndarray) -> bool:
