@@ -120,6 +120,11 @@ def locate(name: str | os.PathLike[str]) -> Path | str:
     raise InputError(f"{name}: is not a model folder or a timm model.{hint}")
 
 
+def recorded_name(typed: str, folder: Path | None) -> str:
+    """For records, which hold no paths. A download's folder is named after a commit, so the Hub id stands."""
+    return folder.resolve().name if folder and not hub_id(typed) else typed
+
+
 def _lost_its_classifier(folder: Path) -> bool:
     """transformers' AutoModel saves no classifier, and a config that still counts its classes."""
     return read_json(folder / CONFIG).get("architectures") in (["TimmWrapperModel"], ["ZachViTModel"])

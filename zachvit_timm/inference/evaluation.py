@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..artifacts.model_folder import Trained, load_model
+from ..artifacts.model_folder import Trained, load_model, recorded_name
 from ..artifacts.provenance import read_seen
 from ..artifacts.record import versions
 from ..data.names import canonical, choose_positive, match_classes
@@ -17,7 +17,6 @@ from ..data.samples import Samples, open_samples
 from ..data.summary import announce, describe, grouping
 from ..devices import find_device
 from ..errors import InputError
-from ..hub_names import hub_id
 from ..scoring.metrics import score, subgroup_scores
 from ..scoring.predictions import PREDICTIONS, save_predictions
 from ..specs import Columns
@@ -76,13 +75,6 @@ def _unseen_rows(trained: Trained, samples: Samples) -> np.ndarray:
     return rows
 
 
-def _model_name(typed: object, trained: Trained) -> str:
-    """For the record, which holds no paths. A download's folder is named after a commit, so the Hub id stands."""
-    if isinstance(typed, str) and (hub_id(typed) or not trained.folder):
-        return typed
-    return trained.folder.resolve().name if trained.folder else str(trained)
-
-
 def evaluate(
     model: str | os.PathLike[str] | Trained,
     data: Any,
@@ -125,7 +117,7 @@ def evaluate(
 
         record = {
             "format_version": FORMAT_VERSION,
-            "model": _model_name(model, trained),
+            "model": recorded_name(model if isinstance(model, str) else str(trained), trained.folder),
             "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
             "input_size": list(trained.preprocess.input_size),
             "threshold": trained.threshold,

@@ -26,7 +26,7 @@ from .matching import WINDOW, KeptMatching, LiveMatching
 from .objectives import Objective
 from .plan import Plan
 from .processes import Processes
-from .recipes import LIVE_PRETRAINING, PRETRAINING, precision
+from .recipes import LIVE_PRETRAINING, PRETRAINING, can_freeze_early, precision
 from .start import Start, find_start, standardised
 from .teacher import apart_from
 from .workspace import Workspace
@@ -69,7 +69,7 @@ def _plan(spec: RunSpec, samples: Samples, start: Start, live: bool) -> Plan:
     recipe = override(
         LIVE_PRETRAINING if live else PRETRAINING,
         **changes,
-        freeze_early=start.pretrained and bool(start.traits.early),
+        freeze_early=can_freeze_early(start.traits, start.pretrained),
         stem_share=None if start.pretrained else 1.0,
     )
     return Plan(spec, start, override(built, preprocess=override(built.preprocess, scale=samples.scale)), recipe)

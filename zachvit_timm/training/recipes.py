@@ -148,6 +148,10 @@ def read_recipe(name: str) -> tuple[str, dict[str, Any]]:
     )
 
 
+def can_freeze_early(traits: Traits, pretrained: bool) -> bool:
+    return pretrained and bool(traits.early)
+
+
 def resolve_recipe(spec: RunSpec, traits: Traits, pretrained: bool) -> Recipe:
     """The recipe that fits the model and its start, with the user's changes."""
     name, changes = read_recipe(spec.recipe)
@@ -159,7 +163,7 @@ def resolve_recipe(spec: RunSpec, traits: Traits, pretrained: bool) -> Recipe:
     if traits.depthwise:  # their gradients are several times slower in bfloat16
         recipe = override(recipe, cpu_bfloat16=False)
     recipe = override(recipe, **changes)
-    recipe = override(recipe, freeze_early=None if traits.early and pretrained else False)
+    recipe = override(recipe, freeze_early=None if can_freeze_early(traits, pretrained) else False)
     if spec.class_weights is not None:  # weights and balanced draws would correct the imbalance twice
         recipe = override(recipe, class_weights=spec.class_weights, balance=False)
     recipe = override(

@@ -17,13 +17,13 @@ from ..artifacts.model_folder import (
     create_model,
     described,
     locate,
+    recorded_name,
     size_arguments,
     stored_preprocess,
     stored_scale,
 )
 from ..data.pixels import Pixels
 from ..errors import InputError
-from ..hub_names import hub_id
 from ..models.traits import Traits
 from ..specs import Preprocess, RunSpec
 from ..storage import digest, file_digest
@@ -40,8 +40,7 @@ class Start:
 
     @property
     def label(self) -> str:
-        """For the record, which holds no paths."""
-        return self.where.resolve().name if isinstance(self.where, Path) and not hub_id(self.name) else self.name
+        return recorded_name(self.name, self.where if isinstance(self.where, Path) else None)
 
     @functools.cached_property
     def content(self) -> str | None:
