@@ -73,16 +73,17 @@ def memory(folder):
     return {name: command("prepare", write_manifest(folder / "m.csv", *case), *options) for name, case in cases.items()}
 
 
+def mapped(manifest):
+    exams = load_exams(manifest)
+    exams.map(SSDA("0_2"), batched=True, remove_columns=exams.column_names)
+
+
 def against_decoding(manifest, folder, rounds):
     def decode(path):
         with av.open(path) as container:
             container.streams.video[0].codec_context.thread_count = 1
             for _ in container.decode(video=0):
                 pass
-
-    def mapped():
-        exams = load_exams(manifest)
-        exams.map(SSDA("0_2"), batched=True, remove_columns=exams.column_names)
 
     paths = [path for exam in read_manifest(manifest) for path in exam.paths]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
@@ -91,7 +92,7 @@ def against_decoding(manifest, folder, rounds):
             "prepare": lambda: prepare(manifest, folder / "real", overwrite=True),
             "prepare_0_2": lambda: prepare(manifest, folder / "real", "0_2", overwrite=True),
             "prepare_0_2_strides": lambda: prepare(manifest, folder / "real", "0_2", overwrite=True, layout="strides"),
-            "map_0_2": mapped,
+            "map_0_2": lambda: mapped(manifest),
         }
         best = best_in_turns(jobs, rounds)
     return {"clips": len(paths), "seconds": best, "ratios": {name: best[name] / best["decode"] for name in best}}

@@ -1,24 +1,31 @@
 """ZACH-ViT here against the authors' Keras model, in images per second.
 
-The two sides take turns, and the best round of each is compared. The other side is idle meanwhile.
+The sides take turns, and the best round of each is compared. The others are idle meanwhile. TensorFlow runs with oneDNN
+and without, and the faster counts: which that is depends on the processor and the size.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from unittest import mock
 
+import onnxruntime
 import timm
 import torch
 from measuring import save, seconds
 
+from zachvit_timm.artifacts.model_folder import Trained
 from zachvit_timm.bench.efficiency import inference_step, training_step
 from zachvit_timm.devices import has_bfloat16
+from zachvit_timm.engine import export
+from zachvit_timm.specs import Preprocess
 
 # mode, image size, batch size, steps per round
 CASES = [("train", 224, 16, 25), ("infer", 224, 16, 25), ("infer", 224, 1, 200)]
@@ -42,6 +49,17 @@ def our_step(name, mode, size, batch, half=False, fused=False):
     return step
 
 
+def exported_step(size, batch):
+    """The model after `zachvit export`, in ONNX Runtime."""
+    options, pixels = onnxruntime.SessionOptions(), 255 * torch.rand(batch, 3, size, size).numpy()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the next side
+    with tempfile.TemporaryDirectory() as scratch:
+        trained = Trained(timm.create_model("zachvit").eval(), tuple("abcdefgh"), Preprocess((3, size, size)))
+        export(trained, path := Path(scratch, "model.onnx"))
+        return functools.partial(onnxruntime.InferenceSession(path, options).run, None, {"pixels": pixels})
+
+
 def compare(keras, rounds, mode, size, batch, steps):
     """`float32` is the like-for-like row. The others change one thing on our side, and nothing on theirs."""
     variants = {"float32": {}}
@@ -50,18 +68,22 @@ def compare(keras, rounds, mode, size, batch, steps):
     if mode == "train" and batch * size**2 < 16 * 224**2:  # where the optimiser's step is a large share
         variants["fused_adam"] = {"fused": True}
     ours = {name: our_step("zachvit", mode, size, batch, **options) for name, options in variants.items()}
-    request, rates = {"mode": mode, "size": size, "batch": batch}, {name: [] for name in ("keras", *ours)}
+    if mode == "infer" and batch * size**2 <= 2 * 224**2:  # where calls from Python are
+        ours["onnxruntime"] = exported_step(size, batch)
+    request, rates = {"mode": mode, "size": size, "batch": batch}, {name: [] for name in (*keras, *ours)}
     for _ in range(rounds):
-        print(json.dumps(request | {"steps": steps}), file=keras.stdin, flush=True)
-        rates["keras"].append(float(keras.stdout.readline()))
-        time.sleep(0.1)  # idle threads spin for a moment
+        for name, process in keras.items():
+            print(json.dumps(request | {"steps": steps}), file=process.stdin, flush=True)
+            rates[name].append(float(process.stdout.readline()))
+            time.sleep(0.1)  # idle threads spin for a moment
         for name, step in ours.items():
             rates[name].append(batch * steps / seconds(lambda step=step: [step() for _ in range(steps)]))
         time.sleep(0.1)
+    theirs = max((rates[name] for name in keras), key=max)
     return request | {
         "images_per_second": {name: max(values) for name, values in rates.items()},
-        "ratio": {name: max(rates[name]) / max(rates["keras"]) for name in ours},
-        "ratio_of_medians": {name: statistics.median(rates[name]) / statistics.median(rates["keras"]) for name in ours},
+        "ratio": {name: max(rates[name]) / max(theirs) for name in ours},
+        "ratio_of_medians": {name: statistics.median(rates[name]) / statistics.median(theirs) for name in ours},
     }
 
 
@@ -83,8 +105,12 @@ if __name__ == "__main__":
     options = parser.parse_args()
     os.environ["ZACHVIT_KERNELS"] = "always"  # both sides are timed once they have compiled
     script = [options.python, Path(__file__).with_name("keras_side.py"), *filter(None, [options.reference])]
-    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as keras:
-        results = json.loads(keras.stdout.readline())
+    pipes, keras = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}, {}
+    with contextlib.ExitStack() as stack:
+        for name, switch in (("keras_onednn", "1"), ("keras_eigen", "0")):
+            environment = os.environ | {"TF_ENABLE_ONEDNN_OPTS": switch}
+            keras[name] = stack.enter_context(subprocess.Popen(script, env=environment, **pipes))
+            results = json.loads(keras[name].stdout.readline())
         results["cases"] = [
             compare(keras, options.rounds, *case) for case in (OTHER_SIZES if options.other_sizes else CASES)
         ]
