@@ -66,3 +66,10 @@ def test_records_keep_every_field_and_serve_cards_and_leaderboards(tmp_path):
             assert new[key].items() >= old[key].items() if isinstance(old[key], dict) else new[key] == old[key]
         assert f"{old['test']['accuracy']:.3f}" in push(V1 / run, "me/old", dry_run=True).files["README.md"].decode()
     assert "hzachvit_klein" in leaderboard([V1], tmp_path)[0].read_text()
+
+
+def test_a_recipe_from_before_a_setting_existed_did_without_it():
+    today = current_record(stored("image_run"), "run")
+    later = "least_steps", "stretch", "gamma", "blur"
+    earlier = today | {"recipe": {name: value for name, value in today["recipe"].items() if name not in later}}
+    assert current_record(earlier, "run") == today and not any(today["recipe"][name] for name in later)

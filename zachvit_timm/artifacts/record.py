@@ -112,7 +112,8 @@ def current_record(stored: dict[str, Any], name: object) -> RunRecord:
         }
         if "bench" in stored:
             stored["bench"] = stored["bench"] | {"sharing": 1}
-    return cast(RunRecord, stored)
+    unused = {"least_steps": 0, "stretch": 0.0, "gamma": 0.0, "blur": 0.0}  # which a recipe may predate
+    return cast(RunRecord, stored | {"recipe": unused | stored["recipe"]})
 
 
 def versions() -> dict[str, str]:

@@ -16,7 +16,7 @@ _FIGURES = "latency_ms", "seconds_per_image", "seconds_per_embedding"
 # What a recipe may change without changing the time of a training step on a CPU.
 _FREE = {"lr", "head_lr", "stem_share", "weight_decay", "schedule", "epochs", "scale_epochs", "label_smoothing"}
 _FREE |= {"bfloat16", "standardise", "balance", "class_weights", "keep_best", "patience", "calibrate", "layout", "ssda"}
-_FREE |= {"degrees", "zoom", "contrast"}
+_FREE |= {"least_steps", "degrees", "zoom", "stretch", "contrast"}
 
 
 def workload(record: Record) -> str:

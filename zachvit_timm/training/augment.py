@@ -34,7 +34,10 @@ def sample(maps: Tensor, points: Tensor) -> Tensor:
 
 
 class View:
-    """A random mirroring, rotation, zoom and shift of each image. A `window` below 1 shows that share of its side."""
+    """A random mirroring, rotation, zoom, stretch and shift of each image.
+
+    A `window` below 1 shows that share of its side.
+    """
 
     def __init__(self, images: Tensor, recipe: Recipe, window: float = 1.0) -> None:
         self.images, self.window = images, window
@@ -42,6 +45,8 @@ class View:
         angle, zoom = angle * math.radians(recipe.degrees), torch.exp(zoom * recipe.zoom) * window
         cos, sin, sign = angle.cos() * zoom, angle.sin() * zoom, side.sign() if recipe.mirror else 1
         self.matrix = torch.stack([cos * sign, sin * sign, -sin, cos], 1).view(-1, 2, 2)
+        if recipe.stretch:
+            self.matrix = self.matrix * _uniform(images, 1, 2).mul_(recipe.stretch).exp_()
         self.shift = _uniform(images, 1, 2) * max(2 * SHIFT, 1 - window)
 
     def centres(self, rows: int, columns: int) -> Tensor:
@@ -84,6 +89,24 @@ def recolour(images: Tensor, strength: float) -> Tensor:
     if images.is_cuda:  # its matrix kernels are slow at three rows
         return (mixing[..., None, None] * images[:, None]).sum(2)
     return (mixing @ images.flatten(2)).view_as(images)
+
+
+def retone(images: Tensor, gamma: float) -> Tensor:
+    """Bend the grey levels of float images, from 0 to 255, in place. Black and white stay as they are."""
+    if not gamma:
+        return images
+    powers = _uniform(images, 1, 1, 1).mul_(gamma).exp_()
+    return images.div_(255).clamp_(1e-4, 1).log_().mul_(powers).exp_().mul_(255)  # faster than `pow`
+
+
+def refocus(images: Tensor, strength: float) -> Tensor:
+    """Move each float image towards a blurred copy of it, or away from that."""
+    if not strength:
+        return images
+    sums = F.pad(images, (1, 1, 1, 1), "replicate")
+    for axis in (2, 2, 3, 3):
+        sums = sums.narrow(axis, 0, sums.shape[axis] - 1) + sums.narrow(axis, 1, sums.shape[axis] - 1)
+    return images.lerp_(sums.div_(16), _uniform(images, 1, 1, 1).mul_(strength))
 
 
 def blend(images: Tensor, share: float) -> Tensor:

@@ -76,9 +76,9 @@ class Classifying(Objective):
         if self.examples.regime is not None:
             return self._jittered(augment.mirror(pixels) if recipe.mirror else pixels)
         view = augment.View(pixels, recipe)
-        if self.trained.traits.order_free:
-            return self._jittered(self._recoloured(view.patches(self.trained.model.patch_size, recipe.patch_share)[0]))
-        return self._jittered(self._recoloured(view.whole()))
+        order_free = self.trained.traits.order_free
+        seen = view.patches(self.trained.model.patch_size, recipe.patch_share)[0] if order_free else view.whole()
+        return self._jittered(augment.refocus(augment.retone(self._recoloured(seen), recipe.gamma), recipe.blur))
 
     def batch(self, examples: np.ndarray, on_device: Tensor, rng: np.random.Generator) -> tuple[Tensor, ...]:
         if self.features is not None:

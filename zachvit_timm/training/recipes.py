@@ -28,6 +28,7 @@ class Recipe:
     batch_size: int = 16
     epochs: int = 47
     scale_epochs: bool = False  # `epochs` is for 400 images; more images get fewer, fewer get more
+    least_steps: int = 0  # that scaled epochs come to
     label_smoothing: float = 0.0
     bfloat16: bool = False  # on a GPU that has it
     cpu_bfloat16: bool = False  # on a processor that has it
@@ -39,7 +40,10 @@ class Recipe:
     mirror: bool = True  # as part of the augmentation
     degrees: float = 20.0  # of its rotation
     zoom: float = 0.15  # in log units
+    stretch: float = 0.0  # of each side on its own, in log units
     contrast: float = 0.1  # in log units
+    gamma: float = 0.0  # in log units
+    blur: float = 0.0  # how far it blurs or sharpens; 1 is a whole 3x3 blur
     colour: float = 0.0  # how far the augmentation changes hue and saturation
     patch_share: float = 1.0  # of the patches that an order-free model sees in each step
     balance: bool = False  # draw each class equally often
@@ -69,12 +73,16 @@ _OURS = Recipe(
     calibrate=True,
     ssda="random",
 )
+# Another scanner frames, tones and resolves an image differently. Pretrained convolutions can learn to ignore that.
+_TUNING = override(
+    _OURS, optimizer="adamw", epochs=15, least_steps=200, zoom=0.35, stretch=0.15, gamma=0.4, blur=1.0, colour=0.4
+)
 RECIPES = {
     "default": _OURS,
     "long": override(_OURS, lr=2e-3, epochs=108, patch_share=0.3),
     "adapt": override(_OURS, lr=4e-3, colour=0.4),
-    "adapt-stem": override(_OURS, optimizer="adamw", lr=1e-3, head_lr=5e-3, epochs=15, freeze_early=True, colour=0.4),
-    "fine-tune": override(_OURS, optimizer="adamw", lr=5e-4, head_lr=2e-3, epochs=15, colour=0.4, cpu_bfloat16=True),
+    "adapt-stem": override(_TUNING, lr=1e-3, head_lr=5e-3, freeze_early=True),
+    "fine-tune": override(_TUNING, lr=5e-4, head_lr=2e-3, cpu_bfloat16=True),
     "linear-probe": override(
         _OURS, optimizer="adamw", lr=3e-3, epochs=60, frozen=True, augment=False, patch_share=1.0, ssda="VIS"
     ),
@@ -106,8 +114,9 @@ _RANGES = dict.fromkeys(("lr", "head_lr", "stem_share"), (1e-12, 1e3)) | {
     "patch_share": (0.001, 1),
     "weight_decay": (0, 100),
 }
-_RANGES |= dict.fromkeys(("label_smoothing", "colour", "zoom", "contrast"), (0, 1)) | {"degrees": (0, 180)}
-_COUNTS = {"batch_size": (1, 65536), "epochs": (1, 10**5), "patience": (1, 10**5)}
+_RANGES |= dict.fromkeys(("label_smoothing", "colour", "zoom", "stretch", "contrast", "gamma", "blur"), (0, 1))
+_RANGES |= {"degrees": (0, 180)}
+_COUNTS = {"batch_size": (1, 65536), "epochs": (1, 10**5), "least_steps": (0, 10**6), "patience": (1, 10**5)}
 _SWITCHES = [field.name for field in dataclasses.fields(Recipe) if field.type is bool]
 
 
@@ -181,4 +190,5 @@ def sized_recipe(recipe: Recipe, samples: int, repeats: int) -> Recipe:
     """With the epochs for this many samples, each of which an epoch shows `repeats` times."""
     if not recipe.scale_epochs:
         return recipe
-    return override(recipe, epochs=math.ceil(recipe.epochs * (400 / samples) ** 0.25 / repeats))
+    scaled, steps = recipe.epochs * (400 / samples) ** 0.25 / repeats, math.ceil(samples * repeats / recipe.batch_size)
+    return override(recipe, epochs=math.ceil(max(scaled, recipe.least_steps / steps)))
