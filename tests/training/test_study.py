@@ -98,9 +98,8 @@ def test_real_stills(real_data, tmp_path):
     folders = [real_data / "breast/train" / name for name in ("normal_or_benign", "malignant")]
     files, labels = [sorted(folder.iterdir())[:100] for folder in folders], np.arange(200) // 2 % 2
     images = [Image.open(files[label].pop()).convert("L") for label in labels]
-    record = train(
-        write_study(tmp_path, images, labels, ("benign", "malignant")), tmp_path / "run", folds=2, image_size=96
-    )
+    study = write_study(tmp_path, images, labels, ("benign", "malignant"))
+    record = train(study, tmp_path / "run", folds=2, image_size=96, epochs=16)
     assert len({(row["patient"], row["fold"]) for row in held_out(tmp_path / "run")}) == 100
     assert record["test"]["roc_auc"] > 0.75
 
