@@ -13,7 +13,7 @@ from .exams import Exam, reduce_exams
 from .layouts import Composer
 from .regimes import Regime
 
-ALGORITHM = 2  # raise it when the images change: `datasets` keys its cache on a transform's state, not its code
+ALGORITHM = 3  # raise it when the images change: `datasets` keys its cache on a transform's state, not its code
 
 
 class SSDA:
