@@ -68,7 +68,7 @@ def compare(keras, rounds, mode, size, batch, steps):
     if mode == "train" and batch * size**2 < 16 * 224**2:  # where the optimiser's step is a large share
         variants["fused_adam"] = {"fused": True}
     ours = {name: our_step("zachvit", mode, size, batch, **options) for name, options in variants.items()}
-    if mode == "infer" and batch * size**2 <= 2 * 224**2:  # where calls from Python are
+    if mode == "infer" and batch * size**2 <= 2 * 224**2:  # where calls from Python are a large share
         ours["onnxruntime"] = exported_step(size, batch)
     request, rates = {"mode": mode, "size": size, "batch": batch}, {name: [] for name in (*keras, *ours)}
     for _ in range(rounds):

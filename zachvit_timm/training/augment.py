@@ -96,7 +96,7 @@ def retone(images: Tensor, gamma: float) -> Tensor:
     if not gamma:
         return images
     powers = _uniform(images, 1, 1, 1).mul_(gamma).exp_()
-    return images.div_(255).clamp_(1e-4, 1).log_().mul_(powers).exp_().mul_(255)  # faster than `pow`
+    return images.div_(255).clamp_(1e-4, 1).log_().mul_(powers).exp_().mul_(255)
 
 
 def refocus(images: Tensor, strength: float) -> Tensor:
